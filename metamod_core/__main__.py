@@ -1,0 +1,3 @@
+from metamod_core.cli import main
+
+main()

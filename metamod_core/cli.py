@@ -1,0 +1,36 @@
+"""The `metamod` command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from metamod_core.commands.evaluate import evaluate
+from metamod_core.commands.export import export
+from metamod_core.commands.listing import list_things
+from metamod_core.commands.train import train
+from metamod_core.errors import InputError
+from metamod_core.progress import NoticeHandler, stderr
+
+cli = typer.Typer(
+    help="Few-shot image classification, and meta-training with few classes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+cli.command()(train)
+cli.command()(evaluate)
+cli.command()(export)
+cli.command("list")(list_things)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    notices = logging.getLogger("metamod_core")
+    notices.handlers, notices.propagate = [NoticeHandler()], False
+    notices.setLevel(logging.INFO)
+    try:
+        cli(arguments, prog_name="metamod")
+    except (InputError, OSError) as error:
+        stderr.print(f"Error: {error}")
+        sys.exit(1)

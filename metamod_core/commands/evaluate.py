@@ -1,0 +1,37 @@
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from metamod_core.commands.options import Data, TableOrJson
+
+
+def evaluate(
+    model: Annotated[str, typer.Argument(help="A model's name, folder or Hub id.")],
+    dataset: Annotated[str, typer.Option(help="A name or a path. Its test split is used, if it has one.")],
+    way: Annotated[int, typer.Option(min=2, help="Classes in an episode.")] = 5,
+    shot: Annotated[int, typer.Option(min=1, help="Support images per class.")] = 1,
+    query: Annotated[int, typer.Option(min=1, help="Query images per class.")] = 15,
+    episodes: Annotated[int, typer.Option(min=2, max=100_000)] = 2000,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    data: Data = None,
+    output_format: TableOrJson = "table",
+) -> None:
+    """Measure accuracy on classes that the model has not seen, with a 95% interval."""
+    from metamod_core.data.datasets import open_dataset
+    from metamod_core.data.episodes import EpisodeShape
+    from metamod_core.inference.loading import load_encoder
+    from metamod_core.training import evaluation
+
+    opened, shape = open_dataset(dataset, data), EpisodeShape(way, shot, query)
+    encoder = load_encoder(model)
+    images = opened.test_images(encoder.seen_classes)
+    shape.check(images, f"the test part of {opened.name}")
+    result = evaluation.evaluate(encoder, images, shape, episodes, seed)
+    if output_format == "json":
+        protocol = {"way": way, "shot": shot, "query": query, "episodes": episodes, "seed": seed}
+        subject = {"model": encoder.name, "dataset": opened.name, "classes": len(images.classes)}
+        print(json.dumps({**asdict(result), **subject, **protocol, "device": encoder.device}))
+    else:
+        print(f"{encoder.name} on {opened.name}, {way}-way {shot}-shot, {episodes:,} episodes: {result}%")

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from metamod_core.commands.options import Data
+
+
+def _in_panel(panel: str) -> Any:
+    return lambda text, *names: typer.Option(*names, help=text, rich_help_panel=panel, show_default=False)
+
+
+_run, _tasks, _modulation, _learning = map(_in_panel, ["Run", "Tasks", "Modulation", "Learning"])
+
+
+def train(
+    context: typer.Context,
+    dataset: Annotated[str | None, _run("A name or a path. Default: the built-in textures.")] = None,
+    method: Annotated[str | None, _run("protonet, mlti, mtm, vtm, hvtm (default), or e.g. mlti+hvtm.")] = None,
+    out: Annotated[Path | None, _run("The model's folder. Default: a new one under runs/.")] = None,
+    backbone: Annotated[str | None, _run("Default: conv4-32.")] = None,
+    recipe: Annotated[str | None, _run("default or paper; it sets every option that you don't.")] = None,
+    steps: Annotated[int | None, _run("Default: 100 passes over the training images.")] = None,
+    seed: Annotated[int | None, _run("Also draws the class split of a set that has none.")] = None,
+    device: Annotated[str | None, _run("cuda, mps or cpu. Default: the first that is there.")] = None,
+    resume: Annotated[bool, _run("Go on with the run in --out.", "--resume")] = False,
+    config: Annotated[Path | None, _run("A TOML file of settings; the command line wins.")] = None,
+    data: Data = None,
+    way: Annotated[int | None, _tasks("Classes in a task.")] = None,
+    shot: Annotated[int | None, _tasks("Support images per class.")] = None,
+    query: Annotated[int | None, _tasks("Query images per class.")] = None,
+    tasks: Annotated[int | None, _tasks("Tasks in a step.")] = None,
+    augment: Annotated[bool | None, _tasks("Crops, flips, brightness and contrast.")] = None,
+    layers: Annotated[str | None, _modulation("all, inner, random, or block numbers such as 2 or 1,3.")] = None,
+    strength: Annotated[float | None, _modulation("The RMS of (Δγ, Δβ).")] = None,
+    original_weight: Annotated[
+        float | None,
+        _modulation("λ, the weight of the original tasks' loss.", "--original-weight", "--lambda"),
+    ] = None,
+    kl_weight: Annotated[float | None, _modulation("β, the weight of the KL term.", "--kl-weight", "--beta")] = None,
+    samples: Annotated[int | None, _modulation("Monte Carlo samples of each generated task.")] = None,
+    optimizer: Annotated[str | None, _learning("muon or adam.")] = None,
+    learning_rate: Annotated[float | None, _learning("At its peak.")] = None,
+    decay: Annotated[bool | None, _learning("Lower the rate to 0 in a straight line.")] = None,
+    class_weight: Annotated[float | None, _learning("The weight of a loss over all training classes.")] = None,
+    take_turns: Annotated[bool | None, _learning("Every image serves as support in turn.")] = None,
+    readout: Annotated[str | None, _learning("pooled or flat: how feature maps become an embedding.")] = None,
+) -> None:
+    """Meta-train an encoder, and print its folder."""
+    from metamod_core.training import loop
+    from metamod_core.training.settings import read_settings_file
+
+    given = read_settings_file(config) if config else {}
+    not_settings = ("out", "device", "resume", "config", "data")
+    given |= {name: value for name, value in context.params.items() if value is not None and name not in not_settings}
+    print(loop.train(given, out, resume=resume, device=device, data=data))

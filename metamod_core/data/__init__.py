@@ -1,0 +1,1 @@
+"""Reading images and datasets, and drawing episodes from them. No torch."""

@@ -1,0 +1,1 @@
+"""From torch to ONNX, always with a check that the two agree."""

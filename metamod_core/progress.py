@@ -1,0 +1,28 @@
+"""Progress bars and notices, on stderr so that stdout holds results alone."""
+
+import logging
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def progress_bar(shown: bool = True) -> Progress:
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=stderr,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (shown and stderr.is_terminal),
+    )
+
+
+class NoticeHandler(logging.Handler):
+    """Prints above a running progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stderr.print(record.getMessage())

@@ -1,0 +1,36 @@
+"""Choosing a device, and tuning for it."""
+
+import ctypes
+import platform
+
+import torch
+
+from metamod_core.errors import InputError, choose
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def pick_device(name: str | None) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    usable = [device for device, found in available.items() if found]
+    if name and not choose("device", name, available):
+        raise InputError(f"torch finds no {name} device here. Choose from: {', '.join(usable)}.")
+    return torch.device(name or usable[0])
+
+
+def tune_for(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+    elif platform.libc_ver()[0] == "glibc":
+        # By default each large tensor goes back to the kernel, and page faults take half of a step.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, (1 << 31) - 1)
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "Apple GPU"
+    return f"{platform.machine()} CPU, {torch.get_num_threads()} thread(s)"

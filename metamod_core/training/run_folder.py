@@ -1,0 +1,66 @@
+"""A run's folder: the best model so far, and the state that `--resume` goes on from."""
+
+import itertools
+import pickle
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from metamod_core.errors import InputError
+from metamod_core.files import replacing
+from metamod_core.models.folder import CARD, ENCODER, WEIGHTS, ModelConfig
+from metamod_core.training.method import Method
+
+STATE = "resume.pt"
+
+
+@dataclass
+class RunState:
+    settings: dict[str, Any]
+    classes: dict[str, list[str]]
+    history: list[tuple[Any, ...]]
+    step: dict[str, Any]  # weights, optimisers and the random generator
+
+    def write(self, folder: Path) -> None:
+        with replacing(folder / STATE) as draft:
+            torch.save(asdict(self), draft)
+
+    @classmethod
+    def read(cls, folder: Path | None, given: Mapping[str, Any]) -> "RunState":
+        """The saved state, provided that the `given` settings agree with it."""
+        if folder is None or not (folder / STATE).is_file():
+            raise InputError(f"No run to resume in {folder or 'an unnamed folder'}. Give its folder with --out.")
+        try:
+            state = cls(**torch.load(folder / STATE, map_location="cpu", weights_only=True))
+        except (RuntimeError, EOFError, OSError, TypeError, pickle.UnpicklingError) as error:
+            raise InputError(f"{folder / STATE} is damaged, so the run can't be resumed.") from error
+        for name, value in given.items():
+            if state.settings.get(name) != value:
+                raise InputError(
+                    f"The run in {folder} has {name} = {state.settings.get(name)}, not {value}. "
+                    "Leave that option out, or start a new run."
+                )
+        return state
+
+
+def new_run_folder(out: Path | None, name: str) -> Path:
+    """`out` if nothing is in it, or else the first free folder under runs/."""
+    if out is None:
+        folders = (Path("runs", f"{name}-{number}") for number in itertools.count(1))
+        return next(folder for folder in folders if not folder.exists())
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty. Add --resume to go on with its run, or choose another --out.")
+    return out
+
+
+def save_model(folder: Path, method: Method, config: ModelConfig) -> None:
+    for made_from_the_old_weights in (ENCODER, CARD):
+        (folder / made_from_the_old_weights).unlink(missing_ok=True)
+    with replacing(folder / WEIGHTS) as draft:
+        tensors = {name: tensor.cpu().contiguous() for name, tensor in method.state_dict().items()}
+        draft.write_bytes(safetensors.torch.save(tensors))
+    config.write(folder)

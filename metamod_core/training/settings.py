@@ -1,0 +1,104 @@
+"""What a training run can be told, and the recipes that fill in the rest."""
+
+import math
+import tomllib
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from metamod_core.data.episodes import EpisodeShape
+from metamod_core.data.labelled import LabelledImages
+from metamod_core.errors import InputError, choose
+
+IMAGES_PER_CLASS = 4
+MOST_WAYS = 12
+PASSES_OVER_THE_DATA = 100
+FEWEST_STEPS, MOST_STEPS = 300, 50_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the default recipe. A 0 for way, shot, query or steps is fitted to the dataset."""
+
+    dataset: str = "textures"
+    method: str = "hvtm"
+    backbone: str = "conv4-32"
+    recipe: str = "default"
+    seed: int = 0
+    way: int = 0
+    shot: int = 0
+    query: int = 0
+    tasks: int = 2
+    steps: int = 0
+    layers: str | None = None
+    strength: float = 0.15
+    original_weight: float = 0.0  # the paper's λ
+    kl_weight: float = 0.01  # the paper's β
+    samples: int = 1
+    optimizer: str = "muon"
+    learning_rate: float = 0.01
+    decay: bool = True
+    augment: bool = True
+    class_weight: float = 1.0
+    take_turns: bool = True
+    readout: str = "pooled"
+
+    def __post_init__(self) -> None:
+        for name, kind in typing.get_type_hints(Settings).items():
+            value = getattr(self, name)
+            if not isinstance(value, int | float if kind is float else kind):
+                raise InputError(f"The setting {name} must be a {getattr(kind, '__name__', 'str')}, not {value!r}.")
+            lowest = 1 if name in ("tasks", "samples") else 2 if name == "way" and value else 0
+            if kind in (int, float) and not lowest <= value < math.inf:
+                raise InputError(f"The setting {name} must be at least {lowest}, not {value}.")
+
+    @property
+    def episode(self) -> EpisodeShape:
+        return EpisodeShape(self.way, self.shot, self.query)
+
+    def fitted_to(self, train: LabelledImages) -> "Settings":
+        way = self.way or min(MOST_WAYS, len(train.classes))
+        per_class = min(IMAGES_PER_CLASS, *map(len, train.members.values()))
+        shot = self.shot or max(1, per_class - (self.query or 1))
+        query = self.query or max(1, per_class - shot)
+        steps = PASSES_OVER_THE_DATA * len(train.images) // (self.tasks * way * (shot + query))
+        steps = self.steps or min(max(steps, FEWEST_STEPS), MOST_STEPS)
+        return replace(self, way=way, shot=shot, query=query, steps=steps)
+
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {
+        "way": 5,
+        "shot": 1,
+        "query": 15,
+        "tasks": 4,
+        "steps": 50_000,
+        "strength": 0.3,
+        "original_weight": 0.01,
+        "optimizer": "adam",
+        "learning_rate": 0.001,
+        "decay": False,
+        "augment": False,
+        "class_weight": 0.0,
+        "take_turns": False,
+        "readout": "flat",
+    },
+}
+
+
+def settings_from(given: Mapping[str, Any]) -> Settings:
+    """The chosen recipe, overridden by whatever else is given."""
+    for name in given:
+        choose("setting", name, {field.name: field for field in fields(Settings)})
+    return Settings(**{**choose("recipe", given.get("recipe", "default"), RECIPES), **given})
+
+
+def read_settings_file(path: Path) -> dict[str, Any]:
+    try:
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Can't read {path} as TOML in UTF-8: {error}") from error
+    return {name.replace("-", "_"): value for name, value in given.items()}
