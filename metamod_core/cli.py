@@ -6,9 +6,13 @@ from collections.abc import Sequence
 
 import typer
 
+from metamod_core.commands.app import app
+from metamod_core.commands.check import check
+from metamod_core.commands.classify import classify
 from metamod_core.commands.evaluate import evaluate
 from metamod_core.commands.export import export
 from metamod_core.commands.listing import list_things
+from metamod_core.commands.space import space
 from metamod_core.commands.train import train
 from metamod_core.errors import InputError
 from metamod_core.progress import NoticeHandler, stderr
@@ -19,10 +23,14 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.command()(app)
+cli.command()(classify)
+cli.command()(check)
 cli.command()(train)
 cli.command()(evaluate)
 cli.command()(export)
 cli.command("list")(list_things)
+cli.command()(space)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

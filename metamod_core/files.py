@@ -1,14 +1,23 @@
 """Where files are kept, and how they are written."""
 
+import itertools
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+RUNS = Path("runs")
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("METAMOD_CACHE") or Path.home() / ".cache" / "metamod")
+
+
+def free_path(folder: Path, name: str) -> Path:
+    """The first of name-1, name-2, ... that is not in `folder`."""
+    paths = (folder / f"{name}-{number}" for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
 
 
 @contextmanager

@@ -23,12 +23,12 @@ class TaskNorm(nn.Module):
         self.register_buffer("variance", torch.ones(channels))
 
     def forward(self, features: Tensor, n_tasks: int, change: Tensor | None = None) -> Tensor:
-        stored = (None, None) if self.training else (self.mean, self.variance)
+        mean, variance = (None, None) if self.training else (self.mean, self.variance)
 
         def normalised(task: Tensor, index: int) -> Tensor:
             scale = self.scale if change is None else self.scale + change[index, 0]
             shift = self.shift if change is None else self.shift + change[index, 1]
-            return F.batch_norm(task, *stored, scale, shift, training=self.training)
+            return F.batch_norm(task, mean, variance, scale, shift, training=self.training)
 
         if n_tasks == 1:
             return normalised(features, 0)

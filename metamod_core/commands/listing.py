@@ -60,9 +60,10 @@ def _datasets(data: Path | None) -> dict[str, str]:
 
 def _models() -> dict[str, str]:
     from metamod_core.models.folder import ModelConfig, shipped_models
+    from metamod_core.models.pretrained import PRETRAINED
 
     configs = {name: ModelConfig.read(folder) for name, folder in shipped_models().items()}
-    return {
+    return {name: pretrained.description for name, pretrained in PRETRAINED.items()} | {
         name: f"{config.backbone}, {config.training['method']} on {config.training['dataset']}; shipped"
         for name, config in configs.items()
     }

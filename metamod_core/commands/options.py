@@ -5,5 +5,18 @@ from typing import Annotated, Literal
 
 import typer
 
+from metamod_core.errors import InputError
+
 Data = Annotated[Path | None, typer.Option(help="The folder that holds named datasets. Default: $METAMOD_DATA.")]
 TableOrJson = Annotated[Literal["table", "json"], typer.Option("--format", help="How to print the result.")]
+Support = Annotated[Path, typer.Argument(help="A folder of class folders, a ZIP of one, or a saved classifier.")]
+Model = Annotated[
+    str | None, typer.Option(help="A name from `metamod list models`, a timm model, or a model's folder.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+
+
+def refuse_to_replace(*paths: Path, force: bool) -> None:
+    for path in paths:
+        if path.exists() and not force:
+            raise InputError(f"{path} exists. Choose another place, or add --force to replace it.")

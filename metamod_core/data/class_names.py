@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 
 def readable(label: str) -> str:
@@ -12,5 +13,5 @@ def readable(label: str) -> str:
 def _imagenet_names() -> dict[str, str]:
     # timm's own reader of this table costs seconds, because it imports torch.
     table = distribution("timm").locate_file("timm/data/_info/imagenet_synset_to_lemma.txt")
-    rows = (line.split("\t") for line in table.read_text(encoding="utf-8").splitlines())
+    rows = (line.split("\t") for line in Path(str(table)).read_text(encoding="utf-8").splitlines())
     return {wordnet_id: names.split(",")[0] for wordnet_id, names in rows}

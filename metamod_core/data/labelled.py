@@ -9,7 +9,7 @@ import numpy as np
 from metamod_core.data.images import ImageSource
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LabelledImages:
     images: list[ImageSource]
     labels: list[str]
@@ -38,3 +38,9 @@ class LabelledImages:
     def only(self, classes: Collection[str]) -> "LabelledImages":
         wanted = set(classes)
         return self.of(pair for pair in zip(self.images, self.labels, strict=True) if pair[1] in wanted)
+
+    def sample(self, per_class: int) -> "LabelledImages":
+        """At most this many images of each class; always the same ones."""
+        random = np.random.default_rng(0)
+        chosen = (row for rows in self.members.values() for row in random.permutation(rows)[:per_class])
+        return self.of((self.images[row], self.labels[row]) for row in chosen)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from metamod_core.backbones.encoder import Encoder, load_weights
 from metamod_core.exporting.onnx_export import export_encoder
-from metamod_core.models.folder import ENCODER, WEIGHTS, ModelConfig
+from metamod_core.models.folder import WEIGHTS, ModelConfig
 
 
 def export_model(folder: Path, file: Path) -> float:
@@ -13,7 +13,3 @@ def export_model(folder: Path, file: Path) -> float:
     encoder = Encoder(config.backbone, config.readout)
     load_weights(encoder, folder / WEIGHTS, prefix="encoder.")
     return export_encoder(encoder, config.image_size, file)
-
-
-def export_in_place(folder: Path) -> None:
-    export_model(folder, folder / ENCODER)

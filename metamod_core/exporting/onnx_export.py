@@ -12,7 +12,7 @@ from metamod_core.data.builtin import textures
 from metamod_core.data.images import load_images
 from metamod_core.files import replacing
 from metamod_core.models.encoder import INPUT, OUTPUT
-from metamod_core.models.runtime import open_session
+from metamod_core.models.runtime import open_session, takes_one_image
 
 OPSET = 20
 TOLERANCE = 1e-4
@@ -44,13 +44,18 @@ def export_encoder(encoder: nn.Module, image_size: int, file: Path) -> float:
         return check_parity(encoder, image_size, draft)
 
 
+def sample_pixels(image_size: int) -> np.ndarray:
+    return load_images(textures().images[::150], image_size)
+
+
 def check_parity(encoder: nn.Module, image_size: int, file: Path, tolerance: float = TOLERANCE) -> float:
     """Compare on real images, at batch sizes other than the traced one."""
-    pixels = load_images(textures().images[::150], image_size)
+    pixels = sample_pixels(image_size)
     with torch.no_grad():
         expected = encoder(torch.from_numpy(pixels)).numpy()
     session = open_session(file, allow_cuda=False)
-    found = np.concatenate([session.run([OUTPUT], {INPUT: batch})[0] for batch in np.split(pixels, [1])])
+    batches = np.split(pixels, len(pixels) if takes_one_image(session) else [1])
+    found = np.concatenate([session.run([OUTPUT], {INPUT: batch})[0] for batch in batches])
     difference = float((np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max())
     if not difference <= tolerance:
         raise ParityError(f"The ONNX encoder differs from torch by {difference:.1e}; the limit is {tolerance}.")

@@ -1,13 +1,14 @@
 """An encoder in ONNX Runtime. It holds no task state, so any number of users can share one."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from metamod_core.data.images import ImageSource, UnreadableImageError, in_threads, load_image
-from metamod_core.models.runtime import CUDA, open_session
+from metamod_core.models.runtime import CUDA, open_session, takes_one_image
 from metamod_core.models.scoring import Scoring
 from metamod_core.progress import progress_bar
 
@@ -15,17 +16,26 @@ INPUT, OUTPUT = "pixels", "embedding"
 GPU_BATCH_SIZE = 32
 
 
+@dataclass(eq=False)
 class OnnxEncoder:
-    def __init__(
-        self, name: str, file: Path, scoring: Scoring, fingerprint: str, seen_classes: Sequence[str] = ()
-    ) -> None:
-        """`fingerprint` changes whenever the embeddings would."""
-        self.name, self.file, self.scoring, self.fingerprint = name, file, scoring, fingerprint
-        self.seen_classes = seen_classes
-        self._session = open_session(file)
+    name: str
+    file: Path
+    scoring: Scoring
+    fingerprint: str = ""  # changes whenever the embeddings would
+    source: str = ""  # what `load_encoder` finds it by again
+    seen_classes: Sequence[str] = ()  # in training or validation
+
+    def __post_init__(self) -> None:
+        self._session = open_session(self.file)
+        if takes_one_image(self._session) and CUDA in self._session.get_providers():
+            self._session = open_session(self.file, allow_cuda=False)  # CUDA has no kernels for dynamic int8
         self.image_size: int = self._session.get_inputs()[0].shape[1]
         self.embedding_size: int = self._session.get_outputs()[0].shape[1]
         self.device = "cuda" if CUDA in self._session.get_providers() else "cpu"
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """scikit-learn's parallel tools copy fitted estimators, and a session can't be copied."""
+        return OnnxEncoder, tuple(getattr(self, field.name) for field in fields(self))
 
     def embed(self, images: Sequence[ImageSource]) -> np.ndarray:
         """Return (images, embedding_size); the first unreadable image raises."""

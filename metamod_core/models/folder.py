@@ -70,7 +70,9 @@ def open_encoder(folder: Path) -> OnnxEncoder:
     config = ModelConfig.read(folder)
     fingerprint = hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()
     seen_classes = config.classes["train"] + config.classes["validation"]
-    return OnnxEncoder(folder.resolve().name, folder / ENCODER, config.scoring, fingerprint, seen_classes)
+    name = folder.resolve().name
+    source = name if folder.parent == SHIPPED else str(folder.resolve())
+    return OnnxEncoder(name, folder / ENCODER, config.scoring, fingerprint, source, seen_classes)
 
 
 def _download(hub_id: str) -> Path:

@@ -27,6 +27,10 @@ def open_session(file: Path, *, allow_cuda: bool = True) -> onnxruntime.Inferenc
         raise InputError(f"{file} is damaged. Delete it, and it will be made again. ({error})") from error
 
 
+def takes_one_image(session: onnxruntime.InferenceSession) -> bool:
+    return bool(session.get_inputs()[0].shape[0] == 1)
+
+
 @cache
 def _has_cuda() -> bool:
     # The GPU build lists CUDA on any machine, so ask the driver.

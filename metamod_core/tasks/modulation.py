@@ -19,6 +19,7 @@ from metamod_core.tasks.batch import TaskGenerator, Tasks
 
 HIDDEN_SIZE = 64
 MOMENTUM = 0.1
+LOG_SPREAD_LIMIT = 2.0
 
 
 def parse_layers(choice: str, n_blocks: int) -> list[int]:
@@ -76,7 +77,11 @@ class LayerModulator(nn.Module):
     def __init__(self, channels: int, previous_size: int, variational: bool) -> None:
         super().__init__()
         self.condition = Deviation(channels)
-        self.hidden = nn.Sequential(nn.Linear(channels + previous_size, HIDDEN_SIZE), nn.ReLU())
+        self.hidden = nn.Sequential(
+            nn.Linear(channels + previous_size, HIDDEN_SIZE),
+            nn.LayerNorm(HIDDEN_SIZE, elementwise_affine=False),
+            nn.ReLU(),
+        )
         self.direction = nn.Sequential(nn.Linear(HIDDEN_SIZE, 2 * channels), Deviation(2 * channels))
         self.log_spread = nn.Linear(HIDDEN_SIZE, 2 * channels) if variational else None
 
@@ -85,7 +90,8 @@ class LayerModulator(nn.Module):
         mean = self.direction(hidden).unflatten(1, (2, -1))
         if self.log_spread is None:
             return Latent(mean, torch.zeros_like(mean), mean)
-        spread = self.log_spread(hidden).exp().view_as(mean)
+        # Bounded, because in HVTM a wide draw widens the next layer's, and that can run away.
+        spread = (LOG_SPREAD_LIMIT * (self.log_spread(hidden) / LOG_SPREAD_LIMIT).tanh()).exp().view_as(mean)
         return Latent(mean, spread, mean + spread * torch.randn(mean.shape, device=mean.device, generator=generator))
 
 

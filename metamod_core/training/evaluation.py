@@ -40,9 +40,13 @@ def episode_scores(embeddings: np.ndarray, episodes: np.ndarray, n_shot: int, sc
         yield scores.reshape(len(some), n_way, -1, n_way)
 
 
-def score_episodes(embeddings: np.ndarray, episodes: np.ndarray, n_shot: int, scoring: Scoring) -> Accuracy:
+def episode_accuracies(embeddings: np.ndarray, episodes: np.ndarray, n_shot: int, scoring: Scoring) -> np.ndarray:
     answers = np.concatenate([some.argmax(-1) for some in episode_scores(embeddings, episodes, n_shot, scoring)])
-    return Accuracy.of((answers == np.arange(episodes.shape[1])[:, None]).mean((1, 2)))
+    return (answers == np.arange(episodes.shape[1])[:, None]).mean((1, 2))
+
+
+def score_episodes(embeddings: np.ndarray, episodes: np.ndarray, n_shot: int, scoring: Scoring) -> Accuracy:
+    return Accuracy.of(episode_accuracies(embeddings, episodes, n_shot, scoring))
 
 
 def evaluate(

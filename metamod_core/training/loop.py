@@ -11,20 +11,20 @@ from typing import Any
 
 import torch
 
-from metamod_core import __version__
 from metamod_core.data.catalog import DATASETS
 from metamod_core.data.datasets import open_dataset
 from metamod_core.data.episodes import EpisodeShape
 from metamod_core.data.images import load_images
 from metamod_core.data.splits import split_classes
 from metamod_core.errors import InputError, choose
-from metamod_core.exporting.models import export_in_place
 from metamod_core.models.folder import ModelConfig
 from metamod_core.models.scoring import Scoring
 from metamod_core.progress import progress_bar
 from metamod_core.tasks.sampler import TaskSampler
 from metamod_core.training import devices
 from metamod_core.training.card import write_card
+from metamod_core.training.curves import write_curves
+from metamod_core.training.finishing import finish_model
 from metamod_core.training.method import Method
 from metamod_core.training.metrics import Metrics, write_metrics
 from metamod_core.training.optimizers import OPTIMIZERS
@@ -32,6 +32,7 @@ from metamod_core.training.run_folder import RunState, new_run_folder, save_mode
 from metamod_core.training.settings import Settings, settings_from
 from metamod_core.training.step import TrainingStep
 from metamod_core.training.validation import Validator
+from metamod_core.version import __version__
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def train(
     except KeyboardInterrupt:
         log.warning("Stopped. Go on with: metamod train --resume --out %s", run.folder)
         raise
-    export_in_place(run.folder)
+    finish_model(run.folder, run.splits["validation"])
     write_card(run.folder, run.dataset, run.splits["test"], devices.describe(run.device), run.history[-1].seconds)
     return run.folder
 
@@ -124,6 +125,7 @@ class Run:
             save_model(self.folder, validator.snapshot, self._config(number, validation))
         self.history.append(Metrics(number, seconds, loss, 100 * accuracy, validation))
         write_metrics(self.folder, self.history)
+        write_curves(self.folder, self.history)
         self._save_state(step)
         left = timedelta(seconds=round(seconds / number * (self.settings.steps - number)))
         log.info(

@@ -1,6 +1,5 @@
 """A run's folder: the best model so far, and the state that `--resume` goes on from."""
 
-import itertools
 import pickle
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -11,7 +10,7 @@ import safetensors.torch
 import torch
 
 from metamod_core.errors import InputError
-from metamod_core.files import replacing
+from metamod_core.files import RUNS, free_path, replacing
 from metamod_core.models.folder import CARD, ENCODER, WEIGHTS, ModelConfig
 from metamod_core.training.method import Method
 
@@ -50,8 +49,7 @@ class RunState:
 def new_run_folder(out: Path | None, name: str) -> Path:
     """`out` if nothing is in it, or else the first free folder under runs/."""
     if out is None:
-        folders = (Path("runs", f"{name}-{number}") for number in itertools.count(1))
-        return next(folder for folder in folders if not folder.exists())
+        return free_path(RUNS, name)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty. Add --resume to go on with its run, or choose another --out.")
     return out

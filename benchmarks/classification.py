@@ -1,0 +1,89 @@
+"""Accuracy, calibration and "none of these", beside the peers: `python -m benchmarks.classification [PART...]`."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.domains import episodes_of, test_domains
+from benchmarks.peers import TIMM_PEERS, FrozenTimm, adaptshot_accuracies
+from benchmarks.report import print_table, run_parts, write_files
+from metamod_core.inference.classifier import Classifier, Example
+from metamod_core.inference.loading import load_encoder
+from metamod_core.inference.pictures import Picture
+from metamod_core.models.encoder import OnnxEncoder
+from metamod_core.models.pretrained import DEFAULT_MODEL
+from metamod_core.models.scoring import Scoring, softmax, unit
+from metamod_core.training.evaluation import Accuracy, score_episodes
+
+EPISODES, SHOTS, BINS = 600, (1, 5), 15
+OURS = (DEFAULT_MODEL, "mobilenet")
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+
+
+def doubt(
+    encoder: OnnxEncoder, own: np.ndarray, labels: np.ndarray, foreign: np.ndarray, episodes: np.ndarray, n_shot: int
+) -> dict[str, str]:
+    """Through the product's own classifier. `foreign` embeds the other domains."""
+    confidence, right, refused = [], [], defaultdict(list)
+    for episode in episodes:
+        support = [(label, own[row]) for label, rows in enumerate(episode) for row in rows[:n_shot]]
+        classifier = Classifier(encoder, [Example(label, Picture("", "", row, b"")) for label, row in support])
+        queries = own[episode[:, n_shot:]]
+        probabilities = softmax(queries @ classifier.weights + classifier.bias)
+        confidence.append(probabilities.max(-1))
+        right.append(probabilities.argmax(-1) == np.arange(len(episode))[:, None])
+        unseen = own[~np.isin(labels, labels[episode[:, 0]])]
+        for kind, rows in {"own": np.concatenate(queries), "foreign": foreign, "unseen": unseen[::3]}.items():
+            refused[kind].append(((unit(rows) @ classifier.directions.T).max(1) < classifier.least_similarity).mean())
+    return {
+        "Calibration error": f"{calibration_error(np.ravel(confidence), np.ravel(right)):.3f}",
+        "Own images refused": str(Accuracy.of(np.array(refused["own"]))),
+        "Other domains caught": str(Accuracy.of(np.array(refused["foreign"]))),
+        "Unseen classes caught": str(Accuracy.of(np.array(refused["unseen"]))),
+    }
+
+
+def measure_doubt(_: Path) -> None:
+    domains, encoder, table = test_domains(), load_encoder(DEFAULT_MODEL), {}
+    embeddings = {name: encoder.embed(images.images) for name, images in domains.items()}
+    for name, images in domains.items():
+        foreign = np.concatenate([each[:: len(each) // 50] for other, each in embeddings.items() if other != name])
+        for k in SHOTS:
+            episodes = episodes_of(name, images, k, EPISODES)
+            table[f"{name}, {k}-shot"] = doubt(encoder, embeddings[name], np.array(images.labels), foreign, episodes, k)
+    print_table("Task", table)
+
+
+def measure_accuracy(scratch: Path) -> None:
+    domains = test_domains()
+    paths = {name: write_files(images.images, scratch / name) for name, images in domains.items()}
+    episodes = {(name, k): episodes_of(name, images, k, EPISODES) for name, images in domains.items() for k in SHOTS}
+    results: dict[str, dict[tuple[str, int], Accuracy]] = {}
+
+    def score(embed: Callable[[list[Path]], np.ndarray], scoring: Scoring) -> dict[tuple[str, int], Accuracy]:
+        embeddings = {name: embed(files) for name, files in paths.items()}
+        return {(name, k): score_episodes(embeddings[name], rows, k, scoring) for (name, k), rows in episodes.items()}
+
+    for encoder in map(load_encoder, OURS):
+        results[f"`{encoder.name}`"] = score(encoder.embed, encoder.scoring)
+    for peer in TIMM_PEERS:  # with the same head as ours
+        results[peer] = score(FrozenTimm(peer).embed, Scoring("ridge"))
+    results["adaptshot"] = {
+        (name, k): Accuracy.of(adaptshot_accuracies(paths[name], rows, k)) for (name, k), rows in episodes.items()
+    }
+    table = {
+        model: {name: " / ".join(str(cells[name, k]) for k in SHOTS) for name in domains}
+        | {"Mean": f"{np.mean([cell.accuracy for cell in cells.values()]):.1f}"}
+        for model, cells in results.items()
+    }
+    print_table("Model", table)
+
+
+if __name__ == "__main__":
+    run_parts({"accuracy": measure_accuracy, "doubt": measure_doubt})

@@ -1,0 +1,49 @@
+"""The image sets of the classification benchmarks. No validation domain shares a class with a test domain."""
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from metamod_core.data.datasets import data_folder, open_dataset
+from metamod_core.data.labelled import LabelledImages
+from metamod_core.training.calibration import calibration_domains
+
+
+def validation_domains() -> dict[str, LabelledImages]:
+    """What the default encoder, its head and the calibrations were chosen on."""
+    domains = calibration_domains(open_dataset("mini-imagenet-s").parts["validation"])
+    return {**domains, "groceries": _groceries(validation=True, per_file=5)}
+
+
+def test_domains() -> dict[str, LabelledImages]:
+    return {
+        "groceries": _groceries(validation=False, per_file=5),
+        "miniImageNet": open_dataset("mini-imagenet-s").parts["test"].sample(30),
+        "ISIC": _one_photo_per_lesion().sample(50),
+        "EuroSAT": open_dataset("eurosat").test_images().sample(40),
+    }
+
+
+def episodes_of(name: str, images: LabelledImages, n_shot: int, count: int) -> np.ndarray:
+    """5-way episodes with 5 queries a class, as `sample_episodes` gives them."""
+    random = np.random.default_rng(0)
+    members = np.array(list(images.members.values()))
+    classes = random.random((count, len(members))).argsort()[:, :5]
+    order = random.random((count, 5, members.shape[1]))
+    if name == "groceries":  # photos within one of its files are near repeats, so queries come from the other
+        order[..., 5:] += 1
+    shuffled = np.take_along_axis(members[classes], order.argsort(), axis=2)
+    return np.concatenate([shuffled[..., :n_shot], shuffled[..., -5:]], axis=2)
+
+
+def _groceries(validation: bool, per_file: int) -> LabelledImages:
+    """Every third class is for validation."""
+    files = [open_dataset(f"groceries/{name}.parquet").test_images() for name in ("support", "query")]
+    classes = [label for index, label in enumerate(files[0].classes) if (index % 3 == 1) == validation]
+    return LabelledImages.joined(file.only(classes).sample(per_file) for file in files)
+
+
+def _one_photo_per_lesion() -> LabelledImages:
+    isic = open_dataset("isic").test_images()
+    lesions = pq.read_table(f"{data_folder()}/isic/isic.parquet", columns=["lesion_id"])["lesion_id"].to_pylist()
+    rows = {lesion or row: row for row, lesion in enumerate(lesions)}.values()
+    return LabelledImages.of((isic.images[row], isic.labels[row]) for row in rows)

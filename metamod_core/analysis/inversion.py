@@ -1,0 +1,38 @@
+"""Feature inversion (Mahendran and Vedaldi, CVPR 2015): modulated features, turned back into pictures."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from metamod_core.backbones.base import PIXEL_MEAN, PIXEL_SPREAD, Backbone, Modulation
+
+STEPS, RATE, MOMENTUM = 30, 0.05, 0.8
+COARSE_SIZE, DETAIL_RATE = 7, 0.4
+SMOOTHNESS = 0.05
+
+
+def invert(backbone: Backbone, images: Tensor, modulation: Modulation) -> Tensor:
+    """Edit standardised `images`, (1, images, height, width, 3), until their plain features match their
+    modulated ones, and return uint8 pixels. With no change to match, the images come back untouched."""
+    depth = max(modulation, default=0) + 1
+    with torch.no_grad():
+        targets = backbone(images, modulation)[:depth]
+    # Most of the edit is a colour map and a coarse field: single pixels would match features with noise.
+    colours = torch.zeros(3, 3, requires_grad=True)
+    coarse = torch.zeros(images.shape[1], 3, COARSE_SIZE, COARSE_SIZE, requires_grad=True)
+    detail = torch.zeros_like(images, requires_grad=True)
+
+    def edited() -> Tensor:
+        field = F.interpolate(coarse, images.shape[2:4], mode="bilinear").permute(0, 2, 3, 1)
+        return images + 0.5 * images @ colours + field + DETAIL_RATE * detail
+
+    optimizer = torch.optim.Adam([colours, coarse, detail], RATE, betas=(MOMENTUM, 0.99))
+    for step in range(STEPS):
+        optimizer.param_groups[0]["lr"] = RATE * (1 - step / STEPS)
+        pairs = zip(backbone(edited()), targets, strict=False)
+        mismatch = torch.stack([F.mse_loss(found, target) / target.square().mean() for found, target in pairs]).mean()
+        roughness = detail.diff(dim=2).square().mean() + detail.diff(dim=3).square().mean()
+        optimizer.zero_grad()
+        (mismatch + SMOOTHNESS * roughness).backward()
+        optimizer.step()
+    return (edited().detach() * PIXEL_SPREAD + PIXEL_MEAN).round().clamp(0, 255).byte()

@@ -1,0 +1,31 @@
+"""An answer as plain JSON. This file is also part of every exported `predict.py`, so it needs only numpy."""
+
+from typing import Any
+
+import numpy as np
+
+Answer = dict[str, Any]
+NEAREST = 3
+
+
+def nearest_rows(similarities: np.ndarray) -> np.ndarray:
+    return np.argsort(-similarities, kind="stable")[:NEAREST]
+
+
+def build_answer(
+    path: str, probabilities: np.ndarray, known: Any, similarities: np.ndarray, classifier: dict[str, Any]
+) -> Answer:
+    """`classifier` has its model's name, its classes, and each example's name and label."""
+    classes, examples = classifier["classes"], classifier["examples"]
+    return {
+        "path": path,
+        "label": classes[probabilities.argmax()],
+        "confidence": round(float(probabilities.max()), 6),
+        "known": bool(known),
+        "probabilities": {str(label): round(float(p), 6) for label, p in zip(classes, probabilities, strict=True)},
+        "nearest": [
+            {"path": examples[row][0], "label": examples[row][1], "similarity": round(float(similarities[row]), 4)}
+            for row in nearest_rows(similarities)
+        ],
+        "model": classifier["model"],
+    }

@@ -1,0 +1,134 @@
+"""The classifier under scikit-learn's conventions."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from metamod_core.data.images import ImageSource, UnreadableImageError
+from metamod_core.errors import InputError
+from metamod_core.inference.answers import Answer
+from metamod_core.inference.checking import Check, check_examples
+from metamod_core.inference.classifier import Classifier, Example, Label, embed_examples
+from metamod_core.inference.loading import load_encoder, load_encoder_or_shipped
+from metamod_core.inference.storage import load_classifier, save_classifier
+
+PathLike = str | os.PathLike[str]
+
+
+class FewShotClassifier(ClassifierMixin, BaseEstimator):
+    """Classifies images from a few examples of each class. Images are paths, PIL images or arrays.
+
+    `model` is a name from `metamod list models`, a timm model or a model's folder; None is the default
+    encoder. After `fit`, `model_` names the one in use and `classes_` holds the sorted labels.
+    """
+
+    def __init__(self, model: PathLike | None = None) -> None:
+        self.model = model
+
+    def fit(self, X: Iterable[ImageSource], y: Iterable[Label]) -> Self:
+        """Start again from these examples. Those that the last fit had are not embedded again."""
+        images, labels = _paired(X, y)
+        encoder = load_encoder_or_shipped(os.fspath(self.model) if self.model else None)
+        earlier: Classifier | None = getattr(self, "classifier_", None)
+        known = earlier.examples if earlier and earlier.encoder.fingerprint == encoder.fingerprint else ()
+        return self._become(Classifier(encoder, embed_examples(encoder, images, labels, known)))
+
+    def add(self, X: Iterable[ImageSource], y: Iterable[Label]) -> Self:
+        """Add examples, of known classes or of new ones."""
+        fitted = self._fitted()
+        return self._keep([*fitted.examples, *embed_examples(fitted.encoder, *_paired(X, y), fitted.examples)])
+
+    def remove(self, indices: int | Iterable[int]) -> Self:
+        """Remove examples by their place in `examples_`."""
+        examples = self._fitted().examples
+        gone = set(np.arange(len(examples))[list(indices) if isinstance(indices, Iterable) else [indices]])
+        return self._keep(example for index, example in enumerate(examples) if index not in gone)
+
+    def remove_class(self, label: Label) -> Self:
+        fitted = self._fitted()
+        if label not in fitted.classes:
+            raise InputError(f"There is no class {label!r}. The classes are {fitted.classes}.")
+        return self._keep(example for example in fitted.examples if example.label != label)
+
+    def predict(self, X: Iterable[ImageSource]) -> np.ndarray:
+        """The best class of each image, even of one that is like none of them; `classify` tells those apart."""
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Iterable[ImageSource]) -> np.ndarray:
+        fitted = self._fitted()
+        rows = [fitted.probabilities(_or_raise(result)) for result in fitted.encoder.stream(_listed(X))]
+        return np.array(rows).reshape(-1, len(fitted.classes))
+
+    def classify(self, X: Iterable[ImageSource]) -> list[Answer]:
+        """The answers of `metamod classify --format json`, with `known` and the nearest examples."""
+        return [_or_raise(answer) for answer in self._fitted().classify(_listed(X))]
+
+    def check(self) -> Check:
+        """Estimate accuracy by leaving each example out, and point at mislabelled and duplicate ones."""
+        return check_examples(self._fitted())
+
+    def save(self, path: PathLike) -> None:
+        save_classifier(self._fitted(), Path(path))
+
+    @classmethod
+    def load(cls, path: PathLike, model: PathLike | None = None) -> Self:
+        """`model` says where the classifier's encoder is now, if it has moved. Another encoder is refused."""
+        classifier = load_classifier(Path(path), lambda named: load_encoder(os.fspath(model or named)))
+        return cls(classifier.encoder.source)._become(classifier)
+
+    def export(self, folder: PathLike) -> None:
+        """Write classifier.onnx and predict.py."""
+        from metamod_core.inference.deploying import export_classifier
+
+        export_classifier(self._fitted(), Path(folder))
+
+    def _fitted(self) -> Classifier:
+        check_is_fitted(self)
+        return self.classifier_
+
+    def _keep(self, examples: Iterable[Example]) -> Self:
+        return self._become(Classifier(self.classifier_.encoder, examples))
+
+    def _become(self, classifier: Classifier) -> Self:
+        self.classifier_: Classifier = classifier
+        self.model_, self.examples_ = classifier.encoder.name, classifier.examples
+        of_one_type = len(set(map(type, classifier.classes))) == 1
+        self.classes_ = np.array(classifier.classes, dtype=None if of_one_type else object)
+        return self
+
+
+def _listed(images: Any) -> list[ImageSource]:
+    if isinstance(images, str | os.PathLike | Image.Image):
+        raise InputError("Expected a list of images, and got one image. Put it in a list.")
+    if hasattr(images, "shape"):  # an array, a tensor, or a table's column
+        images = np.asarray(images)
+        if images.dtype.kind in "OU":
+            return list(images.ravel())
+        if images.ndim < 3 or (images.ndim == 3 and images.shape[2] in (3, 4)):
+            raise InputError(f"Expected an array of images, and got the shape {images.shape}. Put one image in a list.")
+    return list(images)
+
+
+def _paired(images: Any, labels: Any) -> tuple[list[ImageSource], list[Label]]:
+    listed = _listed(images)
+    given = np.asarray(labels).ravel() if hasattr(labels, "shape") else labels
+    plain = [label.item() if isinstance(label, np.generic) else label for label in given]
+    if len(listed) != len(plain):
+        raise InputError(f"Got {len(listed)} images and {len(plain)} labels. Give one label for each image.")
+    for label in plain:
+        if not isinstance(label, Label) or label != label:  # NaN is how tables mark a missing label
+            raise InputError(f"A label must be text or a number, not {label!r}.")
+    return listed, plain
+
+
+def _or_raise(result: Any) -> Any:
+    if isinstance(result, UnreadableImageError):
+        raise result
+    return result

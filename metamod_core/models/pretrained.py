@@ -1,0 +1,48 @@
+"""Pretrained encoders: which networks each joins, at which revision."""
+
+import hashlib
+from dataclasses import dataclass
+
+EXPORT_VERSION = 1  # raise it when a change to the export alters the embeddings
+
+
+@dataclass(frozen=True)
+class Network:
+    """A timm model on the Hugging Face Hub."""
+
+    hub_id: str
+    revision: str
+    weight: float = 1.0  # of its unit-length features in the joined embedding
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    networks: tuple[Network, ...]
+    image_size: int | None = None  # None for the network's own
+    int8: bool = False  # for the matrix products of transformers
+    description: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        parts = [(network.hub_id, network.revision, network.weight) for network in self.networks]
+        return hashlib.sha256(repr((EXPORT_VERSION, parts, self.image_size, self.int8)).encode()).hexdigest()
+
+
+_DINOV2 = ("timm/vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454")
+_DINOV2_REGISTERS = ("timm/vit_small_patch14_reg4_dinov2.lvd142m", "c04b5193082a8d5b0c4856c7937384a48136c5de")
+_MOBILENET_V2 = ("timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481")
+_MOBILENET_V3 = ("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7")
+
+DEFAULT_MODEL = "dinov2-mobilenet"
+PRETRAINED = {
+    DEFAULT_MODEL: Pretrained(
+        (Network(*_DINOV2_REGISTERS), Network(*_MOBILENET_V3, 0.75), Network(*_MOBILENET_V2, 0.75)),
+        image_size=168,
+        int8=True,
+        description="DINOv2-S joined with two MobileNets; the default; 124 MB download",
+    ),
+    "dinov2-small": Pretrained((Network(*_DINOV2),), image_size=224, description="DINOv2-S; 88 MB download"),
+    "mobilenet": Pretrained(
+        (Network(*_MOBILENET_V3),), image_size=192, description="MobileNetV3, small and fast; 22 MB download"
+    ),
+}

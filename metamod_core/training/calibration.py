@@ -1,0 +1,113 @@
+"""Fitting an encoder's confidence and its "none of these" threshold, on episodes from several domains."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax
+
+from metamod_core.data.builtin import digits, textures
+from metamod_core.data.episodes import EpisodeShape, sample_episodes
+from metamod_core.data.images import load_images
+from metamod_core.data.labelled import LabelledImages
+from metamod_core.models.encoder import OnnxEncoder
+from metamod_core.models.scoring import Scoring, task_traits, unit
+
+WAYS, SHOTS, QUERIES = (2, 5, 10), (1, 2, 5), 5
+CLASSES_DRAWN = 500  # per domain and episode shape
+REFUSED_SHARE = 0.025  # of a task's own images, over all domains; narrow ones get less, and broad ones more
+SHRINKAGE = 1e-4  # keeps a coefficient near 0 where the domains say nothing of it
+THRESHOLD_SOFTNESS = 0.003
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Episodes of one shape. Query q of each is of class q // n_query."""
+
+    scores: np.ndarray  # (episodes, queries, classes)
+    nearest: np.ndarray  # (episodes, queries): the cosine to the nearest example
+    sharpness_traits: np.ndarray
+    similarity_traits: np.ndarray
+
+
+def calibration_domains(own: LabelledImages | None = None) -> dict[str, LabelledImages]:
+    """The built-in sets and a model's `own` validation classes, and variants that can barely be solved."""
+    domains = {"textures": textures().sample(10), "digits": digits().sample(12)}
+    if own:
+        domains["own"] = own.sample(20)
+    source = domains.get("own", domains["textures"]).sample(10)
+    pixels = load_images(source.images, 84)
+    domains["blurred"] = LabelledImages([Image.fromarray(image).reduce(7) for image in pixels], source.labels)
+    domains["fragments"] = LabelledImages(list(pixels[:, 30:54, 30:54]), source.labels)
+    for share in (0.35, 0.5):  # a narrow domain whose classes follow its looks only in part
+        domains[f"{share:.0%} shuffled"] = _partly_shuffled(domains["digits"], share)
+    return domains
+
+
+def _partly_shuffled(images: LabelledImages, share: float) -> LabelledImages:
+    random, labels = np.random.default_rng(0), np.array(images.labels)
+    chosen = random.random(len(labels)) < share
+    labels[chosen] = random.permutation(labels[chosen])
+    return LabelledImages(images.images, labels.tolist())
+
+
+def calibrate(encoder: OnnxEncoder, domains: Iterable[LabelledImages]) -> Scoring:
+    domains = list(domains)
+    image_lists = {id(domain.images): domain.images for domain in domains}  # relabelled variants share one
+    embedded = {key: encoder.embed(images) for key, images in image_lists.items()}
+    trials = [each for domain in domains for each in _trials(embedded[id(domain.images)], domain, encoder.scoring)]
+    return Scoring(encoder.scoring.head, _fit_sharpness(trials), _fit_least_similarity(trials))
+
+
+def _trials(embeddings: np.ndarray, images: LabelledImages, scoring: Scoring) -> Iterator[Trials]:
+    fewest = min(map(len, images.members.values()))
+    for n_way, n_shot in itertools.product(WAYS, SHOTS):
+        if n_way <= len(images.classes) and n_shot < fewest:
+            shape = EpisodeShape(n_way, n_shot, QUERIES).fitted_to(images)
+            episodes = sample_episodes(images, shape, CLASSES_DRAWN // n_way, seed=0)
+            support, queries = (embeddings[part.reshape(len(part), -1)] for part in np.split(episodes, [n_shot], 2))
+            members = np.eye(n_way, dtype=np.float32).repeat(n_shot, axis=0)
+            weights, bias = scoring.fit(support, members)
+            nearest = (unit(queries) @ unit(support).mT).max(-1)
+            yield Trials(queries @ weights + bias, nearest, *task_traits(support, members))
+
+
+def _fit_sharpness(trials: Sequence[Trials]) -> list[float]:
+    """By maximum likelihood."""
+
+    def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = 0.0, np.zeros_like(coefficients)
+        for each in trials:
+            _, n_queries, n_way = each.scores.shape
+            truth = np.eye(n_way).repeat(n_queries // n_way, axis=0)
+            logits = each.scores * np.exp(each.sharpness_traits @ coefficients)[:, None, None]
+            log_probabilities = log_softmax(logits, axis=-1)
+            loss -= (truth * log_probabilities).sum(-1).mean()
+            slopes = ((np.exp(log_probabilities) - truth) * logits).sum(-1).mean(-1)
+            gradient += slopes @ each.sharpness_traits / len(slopes)
+        pull = SHRINKAGE * np.append(0, coefficients[1:])
+        return loss / len(trials) + pull @ coefficients, gradient / len(trials) + 2 * pull
+
+    start = np.zeros(trials[0].sharpness_traits.shape[1])
+    start[0] = -np.log(np.mean([each.scores.std(-1).mean() for each in trials]))
+    return _rounded(minimize(loss_and_gradient, start, jac=True, tol=1e-4).x)
+
+
+def _fit_least_similarity(trials: Sequence[Trials]) -> list[float]:
+    """By quantile regression. It needs no images from other domains, so it is tuned to none."""
+    nearest = np.concatenate([each.nearest.ravel() for each in trials])
+    traits = np.concatenate([each.similarity_traits.repeat(each.nearest.shape[1], axis=0) for each in trials])
+
+    def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        shortfall = (traits @ coefficients - nearest) / THRESHOLD_SOFTNESS
+        loss = THRESHOLD_SOFTNESS * (np.logaddexp(0, shortfall) - REFUSED_SHARE * shortfall).mean()
+        return loss, (expit(shortfall) - REFUSED_SHARE) @ traits / len(traits)
+
+    return _rounded(minimize(loss_and_gradient, np.zeros(traits.shape[1]), jac=True, tol=1e-6).x)
+
+
+def _rounded(coefficients: np.ndarray) -> list[float]:
+    return [round(float(value), 4) for value in coefficients]

@@ -1,0 +1,1 @@
+"""The Gradio app: a module per tab."""

@@ -1,0 +1,166 @@
+"""Classify your own. The page is one HTML component; static/classify.js sends each click here as an action."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from metamod_core.data.folders import find_images, read_class_folders
+from metamod_core.data.images import ImageFile
+from metamod_core.errors import InputError, choose
+from metamod_core.inference.answers import nearest_rows
+from metamod_core.inference.checking import check_examples
+from metamod_core.inference.classifier import Classifier
+from metamod_core.inference.loading import is_cached
+from metamod_core.inference.reports import write_csv
+from metamod_core.inference.storage import load_classifier, save_classifier
+from metamod_core.models.folder import DEFAULT_SHIPPED
+from metamod_core.models.pretrained import DEFAULT_MODEL, PRETRAINED
+from metamod_core.ui import limits
+from metamod_core.ui.library import Library
+from metamod_core.ui.rendering import render, static
+from metamod_core.ui.samples import SAMPLES, sample
+from metamod_core.ui.scratch import Scratch
+from metamod_core.ui.visitors import Visitors
+from metamod_core.ui.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def build(library: Library, scratch: Scratch, visitors: Visitors) -> None:
+    def act(message: dict[str, Any]) -> dict[str, Any]:
+        try:
+            workspace = visitors.workspace(str(message.get("secret")))
+        except InputError as error:
+            return {"notices": [str(error)]}
+        with workspace.lock:
+            request = Request(library, scratch, workspace, message)
+            try:
+                choose("action", str(message.get("action")), request.actions())()
+            except InputError as error:
+                request.notices.append(str(error))
+            return {**_panes(workspace, library), "notices": request.notices, "download": request.download}
+
+    page = render("classify", samples=SAMPLES, limits=limits)
+    gr.HTML(page, js_on_load=static("classify.js"), server_functions=[act], apply_default_css=False, elem_id="classify")
+
+
+class Request:
+    """One action of one visitor."""
+
+    def __init__(self, library: Library, scratch: Scratch, workspace: Workspace, message: dict[str, Any]) -> None:
+        self.library, self.scratch, self.workspace = library, scratch, workspace
+        self.group, self.item, self.text = message.get("group", -1), message.get("item", -1), str(message.get("text"))
+        self.files: list[dict[str, str]] = message.get("files", [])
+        self.notices: list[str] = []
+        self.download: str | None = None
+
+    def actions(self) -> dict[str, Callable[[], object]]:
+        workspace = self.workspace
+        return {
+            "show": lambda: None,
+            "clear": workspace.clear,
+            "clear-queries": workspace.queries.clear,
+            "add-class": workspace.add_class,
+            "rename-class": lambda: workspace.rename_class(self.group, self.text),
+            "remove-class": lambda: workspace.remove_class(self.group),
+            "remove-image": lambda: workspace.remove_image(self.item),
+            "teach": lambda: workspace.teach(self.item, self.group),
+            "use-model": lambda: self._use_model(self.text),
+            "add-examples": lambda: self._ready().add_examples(self.group, self._images()),
+            "add-queries": lambda: self.notices.extend(map(str, self._ready().add_queries(self._images()))),
+            "add-zip": self._add_zip,
+            "sample": self._load_sample,
+            "open": lambda: workspace.open(load_classifier(self._paths()[0], self.library.encoder_of_saved)),
+            "save": lambda: self._offer("classifier.metamod", save_classifier),
+            "csv": lambda: self._offer("results.csv", self._write_results),
+            "export": lambda: self._offer("classifier.zip", _write_export),
+        }
+
+    def _ready(self) -> Workspace:
+        if not self.workspace.encoder:
+            self._use_model(DEFAULT_MODEL)
+        return self.workspace
+
+    def _use_model(self, name: str) -> None:
+        encoder = self.library.encoder_or_shipped(name)
+        self.workspace.use_encoder(encoder)
+        if encoder.name != name:
+            self.notices.append(f"Can't download {name}, so the less accurate {DEFAULT_SHIPPED} is in use.")
+
+    def _paths(self) -> list[Path]:
+        if not self.files:
+            raise InputError("No file arrived. Add it again.")
+        return [self.scratch.uploaded(str(file["path"])) for file in self.files]
+
+    def _images(self) -> list[ImageFile]:
+        images: list[ImageFile] = []
+        for file, path in zip(self.files, self._paths(), strict=True):
+            is_zip = path.suffix.lower() == ".zip"
+            images += find_images(path, limits.ZIP) if is_zip else [ImageFile.at(path, str(file["name"])[:255])]
+        return images
+
+    def _add_zip(self) -> None:
+        for path in self._paths():
+            support = read_class_folders(path, limits.ZIP)
+            self._ready().add_classes(support)
+
+    def _load_sample(self) -> None:
+        choose("example", self.text, SAMPLES)
+        workspace, chosen = self._ready(), sample(self.text)
+        workspace.clear()
+        workspace.add_classes(chosen.support)
+        workspace.add_queries(chosen.queries)
+        workspace.sample_ids = {item.id for items in workspace.lists for item in items}
+
+    def _offer(self, name: str, write: Callable[[Classifier, Path], None]) -> None:
+        classifier = self.workspace.classifier()
+        if not classifier:
+            raise InputError("Add examples to at least two classes first.")
+        path = self.scratch.new_folder() / name
+        write(classifier, path)
+        self.download = str(path)
+
+    def _write_results(self, classifier: Classifier, path: Path) -> None:
+        with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark to read UTF-8
+            pictures = (item.picture for item in self.workspace.queries)
+            write_csv((classifier.answer(picture.name, picture.embedding) for picture in pictures), file)
+
+
+def _write_export(classifier: Classifier, path: Path) -> None:
+    from metamod_core.inference.deploying import export_classifier
+
+    folder = path.with_suffix("")
+    export_classifier(classifier, folder)
+    shutil.make_archive(str(folder), "zip", folder)
+    shutil.rmtree(folder)
+
+
+def _panes(workspace: Workspace, library: Library) -> dict[str, Any]:
+    classifier, items = workspace.classifier(), [item for group in workspace.groups for item in group.items]
+    check = check_examples(classifier) if classifier else None
+    flags = {items[d.index].id: f"Repeats {d.original_name}" for d in check.duplicates} if check else {}
+    flags |= {items[s.index].id: f"Looks like {s.looks_like}" for s in check.mislabelled} if check else {}
+    results = []
+    for query in workspace.queries:
+        answer, nearest = None, []
+        if classifier:
+            answer = classifier.answer(query.picture.name, query.picture.embedding)
+            nearest = [
+                classifier.examples[row] for row in nearest_rows(classifier.similarities(query.picture.embedding))
+            ]
+        results.append({"item": query, "answer": answer, "nearest": nearest})
+    model = workspace.encoder.name if workspace.encoder else DEFAULT_MODEL
+    values = {"groups": workspace.groups, "ready": bool(classifier), "results": results, "check": check, "flags": flags}
+    return {
+        "panes": {
+            "classes": render("classify_classes", **values),
+            "results": render("classify_results", **values),
+            "tools": render("classify_tools", **values, model=model, models=library.models()),
+        },
+        "hasOwnWork": any(item.id not in workspace.sample_ids for item in (*items, *workspace.queries)),
+        "needsDownload": [name for name in PRETRAINED if not is_cached(name)],
+    }

@@ -1,0 +1,19 @@
+"""What one visitor may send, and how long the server keeps it."""
+
+from metamod_core.data.archives import ZipLimits
+from metamod_core.errors import InputError
+
+UPLOAD_MEGABYTES = 200
+ZIP = ZipLimits(files=5_000, file_megabytes=UPLOAD_MEGABYTES, unpacked_megabytes=1_000)
+TRAINING_ZIP = ZipLimits(files=50_000, file_megabytes=UPLOAD_MEGABYTES, unpacked_megabytes=2_000)
+CLASSES, EXAMPLES, QUERIES = 100, 1_000, 200
+NAME_LENGTH = 100
+
+FILE_SECONDS = 10 * 60
+WORKSPACE_SECONDS = 12 * 60 * 60
+WORKSPACES, PICTURES_IN_ALL = 1_000, 30_000  # past either, the longest idle workspace goes
+
+
+def check(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"That would make {count:,} {what}; the app's limit is {limit:,}. The command line has none.")

@@ -1,0 +1,43 @@
+"""One-click examples for the Classify tab, from the built-in images."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from metamod_core.data.builtin import digits, textures
+from metamod_core.data.images import ImageFile, load_image
+from metamod_core.data.labelled import LabelledImages
+from metamod_core.inference.pictures import thumbnail
+
+SHOTS = 4
+
+
+@dataclass(frozen=True)
+class Sample:
+    support: LabelledImages
+    queries: list[ImageFile]  # one of each class, then a stranger
+
+
+SAMPLES = {
+    "Surfaces": lambda: _sample(textures(), ["brick", "grass", "gravel"], textures(), "cat"),
+    "Microscope and telescope": lambda: _sample(textures(), ["tissue", "retina", "deep field"], digits(), "5"),
+    "Handwritten digits": lambda: _sample(digits(), ["0", "4", "7"], textures(), "coffee"),
+}
+
+
+@cache
+def sample(name: str) -> Sample:
+    return SAMPLES[name]()
+
+
+def _sample(images: LabelledImages, classes: list[str], others: LabelledImages, stranger: str) -> Sample:
+    def file(source: LabelledImages, row: np.intp, name: str) -> ImageFile:
+        return ImageFile.of_bytes(thumbnail(load_image(source.images[row], 112)), f"{name}.jpg")
+
+    chosen, strangers = images.only(classes).sample(SHOTS + 1), others.members[stranger]
+    support = [(file(chosen, row, f"{label}-{row}"), label) for label in classes for row in chosen.members[label][1:]]
+    queries = [file(chosen, chosen.members[label][0], f"new-{n + 1}") for n, label in enumerate(classes)]
+    return Sample(
+        LabelledImages.of(support), [*queries, file(others, strangers[len(strangers) // 4], "something-else")]
+    )

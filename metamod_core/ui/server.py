@@ -1,0 +1,95 @@
+"""The app as a whole, and how it is served."""
+
+import contextlib
+import ipaddress
+import os
+import signal
+import tempfile
+import threading
+import time
+from importlib import import_module
+from pathlib import Path
+
+import gradio as gr
+
+from metamod_core.files import RUNS
+from metamod_core.inference.loading import load_encoder_or_shipped
+from metamod_core.ui import api, classify_tab, limits, modulation_tab, tasks_tab, train_tab
+from metamod_core.ui.library import Library
+from metamod_core.ui.rendering import render, static
+from metamod_core.ui.scratch import Scratch
+from metamod_core.ui.trainer import Trainer
+from metamod_core.ui.visitors import Visitors
+
+THEME = gr.themes.Default(
+    primary_hue="indigo",
+    neutral_hue="slate",
+    radius_size="lg",
+    font=["ui-sans-serif", "system-ui", "sans-serif"],
+    font_mono=["ui-monospace", "monospace"],
+)
+
+
+def is_reachable_by_others(host: str) -> bool:
+    if os.environ.get("SPACE_ID"):
+        return True
+    try:
+        return not ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host != "localhost"
+
+
+def build(library: Library, scratch: Scratch, visitors: Visitors, trainer: Trainer | None) -> gr.Blocks:
+    with gr.Blocks(title="MetaMod", analytics_enabled=False, delete_cache=(60, limits.FILE_SECONDS)) as blocks:
+        gr.HTML(render("header"), apply_default_css=False)
+        with gr.Tab("Classify"):
+            classify_tab.build(library, scratch, visitors)
+        with gr.Tab("Tasks") as tab:
+            tasks_tab.build(library, tab)
+        with gr.Tab("Modulation") as tab:
+            modulation_tab.build(library, tab)
+        with gr.Tab("Train") as tab:
+            train_tab.build(library, trainer, tab)
+        api.build(library)
+    return blocks.queue(api_open=False, max_size=200, default_concurrency_limit=2)
+
+
+def serve(data: Path | None, host: str | None, port: int | None, allow_training: bool) -> None:
+    """Run until interrupted, then delete every upload."""
+    host = host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1")
+    shared = is_reachable_by_others(host)
+    trainer = Trainer(RUNS) if allow_training or not shared else None
+    library = Library(data, trainer.runs if trainer else None, may_download=not shared)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `docker stop` then cleans up as Ctrl-C does
+    with tempfile.TemporaryDirectory(prefix="metamod-", ignore_cleanup_errors=True) as folder:
+        os.environ["GRADIO_TEMP_DIR"] = folder
+        scratch, visitors = Scratch(Path(folder)), Visitors()
+        build(library, scratch, visitors, trainer).launch(
+            server_name=host,
+            server_port=port,
+            share=False,
+            prevent_thread_lock=True,
+            theme=THEME,
+            css=static("style.css"),
+            footer_links=["api", "settings"],
+            max_file_size=limits.UPLOAD_MEGABYTES * 1_000_000,
+            state_session_capacity=limits.WORKSPACES,
+            enable_monitoring=False,
+            run_history=False,
+            ssr_mode=False,
+            mcp_server=False,
+        )
+        threading.Thread(target=_warm_up, daemon=True).start()
+        with contextlib.suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(60)
+                scratch.sweep()
+                visitors.forget_idle()
+        if trainer:
+            trainer.close()
+
+
+def _warm_up() -> None:
+    """After the server answers, so that it starts quickly and first clicks are quick too."""
+    load_encoder_or_shipped(None)
+    import_module("metamod_core.analysis.modulation")

@@ -1,0 +1,174 @@
+"""One visitor's classes, examples and queries."""
+
+import io
+import itertools
+import threading
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from PIL import Image
+
+from metamod_core.data.images import ImageFile, ImageSource, UnreadableImageError, in_threads, load_image
+from metamod_core.data.labelled import LabelledImages
+from metamod_core.errors import InputError
+from metamod_core.inference.classifier import Classifier, Example, Label
+from metamod_core.inference.pictures import Picture, embed_pictures
+from metamod_core.models.encoder import OnnxEncoder
+from metamod_core.ui import limits
+
+COPY_SIZE = 224
+_ids = itertools.count()  # never reused, so a click on a stale page can't hit another image
+
+
+@dataclass(frozen=True)
+class Item:
+    picture: Picture
+    copy: bytes | None  # a JPEG to embed again if the model changes; a saved classifier holds none
+    id: int = field(default_factory=_ids.__next__)
+
+
+@dataclass
+class Group:
+    label: Label
+    items: list[Item] = field(default_factory=list)
+    id: int = field(default_factory=_ids.__next__)
+
+
+class Workspace:
+    """A method that raises has changed nothing. Hold `lock` while using one."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.encoder: OnnxEncoder | None = None  # loaded with the first image
+        self.groups: list[Group] = []
+        self.queries: list[Item] = []
+        self.sample_ids: set[int] = set()  # images of a one-click example, which are no loss
+        self.clear()
+
+    @property
+    def n_examples(self) -> int:
+        return sum(len(group.items) for group in self.groups)
+
+    @property
+    def lists(self) -> list[list[Item]]:
+        return [self.queries, *(group.items for group in self.groups)]
+
+    def classifier(self) -> Classifier | None:
+        filled = [group for group in self.groups if group.items]
+        if len(filled) < 2 or not self.encoder:
+            return None
+        return Classifier(self.encoder, [Example(g.label, item.picture) for g in filled for item in g.items])
+
+    def clear(self) -> None:
+        self.groups, self.queries = [Group("Class 1"), Group("Class 2")], []
+
+    def add_class(self) -> None:
+        limits.check(len(self.groups) + 1, limits.CLASSES, "classes")
+        names = (f"Class {number}" for number in itertools.count(len(self.groups) + 1))
+        self.groups.append(Group(next(name for name in names if not self._named(name))))
+
+    def rename_class(self, group_id: int, name: str) -> None:
+        group, name = self._group(group_id), unicodedata.normalize("NFC", name).strip()
+        if not 0 < len(name) <= limits.NAME_LENGTH:
+            raise InputError(f"A class needs a name of 1 to {limits.NAME_LENGTH} characters.")
+        if self._named(name) not in (None, group):
+            raise InputError(f"There is already a class named {name}.")
+        group.label = name
+
+    def remove_class(self, group_id: int) -> None:
+        self.groups.remove(self._group(group_id))
+
+    def remove_image(self, item_id: int) -> None:
+        for items in self.lists:
+            items[:] = [item for item in items if item.id != item_id]
+
+    def add_examples(self, group_id: int, images: Sequence[ImageSource]) -> None:
+        group = self._group(group_id)
+        limits.check(self.n_examples + len(images), limits.EXAMPLES, "examples")
+        group.items += self._embed_all(images)
+
+    def add_classes(self, support: LabelledImages) -> None:
+        """Classes that exist by name get more examples. Empty ones that were never named make room."""
+        kept = [g for g in self.groups if g.items or not str(g.label).startswith("Class ")]
+        new = [Group(label) for label in support.classes if label not in {str(group.label) for group in kept}]
+        limits.check(len(kept) + len(new), limits.CLASSES, "classes")
+        limits.check(self.n_examples + len(support.images), limits.EXAMPLES, "examples")
+        items = self._embed_all(support.images)
+        self.groups = kept + new
+        by_name = {str(group.label): group for group in self.groups}
+        for label, item in zip(support.labels, items, strict=True):
+            by_name[label].items.append(item)
+
+    def add_queries(self, images: Sequence[ImageSource]) -> list[UnreadableImageError]:
+        """Newest first. Those that can't be read are returned, and the others are kept."""
+        limits.check(len(self.queries) + len(images), limits.QUERIES, "images to classify")
+        results = self._embed(images)
+        self.queries[:0] = [result for result in results if isinstance(result, Item)]
+        return [result for result in results if isinstance(result, UnreadableImageError)]
+
+    def teach(self, query_id: int, group_id: int) -> None:
+        """Turn a query into an example."""
+        group = self._group(group_id)
+        limits.check(self.n_examples + 1, limits.EXAMPLES, "examples")
+        taught = [item for item in self.queries if item.id == query_id]
+        self.remove_image(query_id)
+        group.items += taught
+
+    def use_encoder(self, encoder: OnnxEncoder) -> None:
+        if self.encoder and self.encoder.fingerprint == encoder.fingerprint:
+            return
+        embedded = [self._embedded_again(items, encoder) for items in self.lists]
+        for items, new in zip(self.lists, embedded, strict=True):
+            items[:] = new
+        self.encoder = encoder
+
+    def open(self, classifier: Classifier) -> None:
+        """Take a saved classifier's classes and model in place of the present ones."""
+        limits.check(len(classifier.classes), limits.CLASSES, "classes")
+        limits.check(len(classifier.examples), limits.EXAMPLES, "examples")
+        self.queries, self.encoder = self._embedded_again(self.queries, classifier.encoder), classifier.encoder
+        self.groups = [
+            Group(label, [Item(example.picture, None) for example in classifier.examples if example.label == label])
+            for label in classifier.classes
+        ]
+
+    def _embedded_again(self, items: list[Item], encoder: OnnxEncoder) -> list[Item]:
+        if self.encoder and self.encoder.fingerprint == encoder.fingerprint:
+            return items
+        copies = [ImageFile.of_bytes(item.copy, item.picture.name) for item in items if item.copy]
+        if len(copies) < len(items):
+            raise InputError("A reopened classifier keeps its model. Start over to use another.")
+        pictures = [picture for picture in embed_pictures(encoder, copies) if isinstance(picture, Picture)]
+        return [replace(item, picture=picture) for item, picture in zip(items, pictures, strict=True)]
+
+    def _embed_all(self, images: Sequence[ImageSource]) -> list[Item]:
+        results = self._embed(images)
+        for result in results:
+            if isinstance(result, UnreadableImageError):
+                raise InputError(f"{result} None of these images was added.")
+        return [result for result in results if isinstance(result, Item)]
+
+    def _embed(self, images: Sequence[ImageSource]) -> list[Item | UnreadableImageError]:
+        assert self.encoder is not None
+        pictures = list(embed_pictures(self.encoder, images))
+        copies = _copies(image for image, found in zip(images, pictures, strict=True) if isinstance(found, Picture))
+        return [Item(found, next(copies)) if isinstance(found, Picture) else found for found in pictures]
+
+    def _group(self, group_id: int) -> Group:
+        for group in self.groups:
+            if group.id == group_id:
+                return group
+        raise InputError("That class no longer exists.")
+
+    def _named(self, name: str) -> Group | None:
+        return next((group for group in self.groups if str(group.label) == name), None)
+
+
+def _copies(images: Iterable[ImageSource]) -> Iterator[bytes]:
+    def encode(image: ImageSource) -> bytes:
+        file = io.BytesIO()
+        Image.fromarray(load_image(image, COPY_SIZE)).save(file, "JPEG", quality=95)
+        return file.getvalue()
+
+    return iter(list(in_threads(encode, images)))

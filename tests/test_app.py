@@ -1,0 +1,268 @@
+"""The app as visitors meet it: in Chromium, and through its API."""
+
+import base64
+import csv
+import io
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+from playwright.sync_api import expect
+
+from benchmarks.app_driver import chromium, find_chromium, running_app
+
+CLASSES = ["brick", "grass", "tissue"]
+MARKUP = '<img src=x onerror="window.hacked=1">${window.hacked=1}{{x}}'
+PATIENCE = 120_000
+expect.set_options(timeout=PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, write_classes):
+    root = tmp_path_factory.mktemp("files")
+    write_classes(root / "support", CLASSES, 3)
+    write_classes(root / "query", CLASSES, 1, start=3)
+    shutil.make_archive(root / "support", "zip", root, "support")
+    (root / "broken.jpg").write_bytes(b"nothing")
+    return root
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory, class_folders):
+    with running_app(tmp_path_factory.mktemp("app"), METAMOD_DATA=str(class_folders.parent)) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not find_chromium():
+        pytest.skip("needs Chromium or Chrome on the PATH")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def visit(app, browser):
+    """Open the app as a new visitor. No page may raise an error or call another host."""
+    contexts, faults = [], []
+
+    def open_tab(tab="Classify", **options):
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE)
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.on("pageerror", faults.append)
+        page.on("request", lambda sent: sent.url.startswith((app.url, "data:", "blob:")) or faults.append(sent.url))
+        page.goto(app.url)
+        expect(page.locator("#classify .group")).to_have_count(2)
+        page.get_by_role("tab", name=tab).click()
+        return page
+
+    yield open_tab
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def images(files, part, label):
+    return sorted((files / part / label).iterdir())
+
+
+def pick(page, button, paths):
+    with page.expect_file_chooser() as chooser:
+        (page.get_by_role("button", name=button) if isinstance(button, str) else button).click()
+    chooser.value.set_files(paths)
+
+
+def download(page, button):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=button).click()
+    return Path(started.value.path())
+
+
+def choose(page, label, option):
+    page.locator(f"input[aria-label='{label}']:visible").click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def hand_over(locator, kind, path):
+    """Drop or paste a file."""
+    locator.evaluate(
+        """(element, [kind, content]) => {
+            const data = new DataTransfer();
+            data.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], "given.png"));
+            const options = { bubbles: true, cancelable: true, dataTransfer: data, clipboardData: data };
+            element.dispatchEvent(new (kind === "drop" ? DragEvent : ClipboardEvent)(kind, options));
+        }""",
+        [kind, base64.b64encode(path.read_bytes()).decode()],
+    )
+
+
+def test_one_click_gives_a_result_that_fits_a_phone(visit):
+    page = visit(viewport={"width": 375, "height": 700})
+    page.get_by_role("button", name="Surfaces").click()
+    expect(page.locator(".verdict")).to_have_count(4)
+    assert page.locator(".verdict").all_inner_texts()[:3] == ["brick", "grass", "gravel"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_building_correcting_and_keeping_a_classifier(visit, files, tmp_path):
+    page = visit()
+    groups, verdicts = page.locator("#classify .group"), page.locator(".verdict")
+    page.get_by_label("Model").first.select_option("conv4-hvtm")
+    for index, name in enumerate([MARKUP, "=grass"]):
+        groups.nth(index).get_by_label("Class name").fill(name)
+        pick(page, groups.nth(index).get_by_role("button", name="Add images"), images(files, "support", CLASSES[index]))
+        expect(groups.nth(index).locator("figure")).to_have_count(3)
+    pick(
+        page,
+        "Choose images",
+        [*images(files, "query", "brick"), files / "broken.jpg", *images(files, "query", "grass")],
+    )
+    expect(verdicts).to_have_text([MARKUP, "=grass"])
+    expect(page.locator(".notices")).to_contain_text("broken.jpg")
+    expect(page.locator(".estimate")).to_contain_text("6 of 6")
+    assert page.evaluate("window.hacked") is None
+    rows = csv.DictReader(io.StringIO(download(page, "Download results").read_text(encoding="utf-8-sig")))
+    assert [row["label"] for row in rows] == [MARKUP, "'=grass"]
+
+    page.get_by_role("button", name="Add a class").click()
+    hand_over(page.locator("[data-target=queries]"), "drop", images(files, "support", "tissue")[0])
+    expect(verdicts).to_have_count(3)
+    page.locator(".result").first.get_by_role("button", name="Class 3").click()
+    expect(groups.nth(2).locator("figure")).to_have_count(1)
+    groups.nth(2).click(position={"x": 8, "y": 8})
+    hand_over(groups.nth(2), "paste", images(files, "support", "tissue")[1])
+    expect(groups.nth(2).locator("figure")).to_have_count(2)
+    groups.nth(0).get_by_role("button", name="Remove image").first.click()
+    expect(groups.locator("figure")).to_have_count(7)
+
+    page.reload()
+    expect(groups.locator("figure")).to_have_count(7)
+    page.get_by_label("Model").first.select_option("conv4-protonet")
+    assert sorted(zipfile.ZipFile(download(page, "Export as ONNX")).namelist()) == ["classifier.onnx", "predict.py"]
+    saved = shutil.copy(download(page, "Save classifier"), tmp_path / "mine.metamod")
+    page.get_by_role("button", name="Start over").click()
+    expect(groups.locator("figure")).to_have_count(0)
+    pick(page, "Open a saved one", saved)
+    pick(page, "Choose images", images(files, "query", "tissue"))
+    expect(verdicts).to_have_text(["Class 3"])
+    expect(page.get_by_label("Model").first).to_have_value("conv4-protonet")
+    groups.nth(0).get_by_role("button", name="Remove class").click()
+    expect(groups).to_have_count(2)
+
+
+def test_the_webcam_adds_examples(visit):
+    page = visit()
+    page.locator("#classify .group").first.get_by_role("button", name="Webcam").click()
+    page.wait_for_function("document.querySelector('video').videoWidth > 0")
+    page.get_by_role("button", name="Take a photo").click()
+    page.get_by_role("button", name="Done").click()
+    expect(page.locator("#classify .group").first.locator("figure")).to_have_count(1)
+
+
+def test_two_visitors_at_once_see_only_their_own_work(visit, files):
+    first, second = visit(), visit()
+    pick(first, "Add a ZIP", files / "support.zip")
+    second.get_by_role("button", name="Handwritten digits").click()
+    pick(first, "Choose images", images(files, "query", "tissue"))
+    for page in (first, second):
+        expect(page.locator(".verdict").first).to_be_visible()
+        page.reload()
+    expect(first.locator(".verdict")).to_have_text(["tissue"])
+    expect(second.locator(".verdict")).to_have_count(4)
+    names = [[box.input_value() for box in page.get_by_label("Class name").all()] for page in (first, second)]
+    assert names == [CLASSES, ["0", "4", "7"]]
+
+
+def test_sampling_tasks(visit):
+    page = visit("Tasks")
+    expect(page.locator(".confusion")).to_have_count(2)
+    expect(page.locator(".queries figure")).to_have_count(50)
+    before = page.locator(".support").inner_html()
+    page.get_by_role("button", name="Sample another task").click()
+    page.wait_for_function("old => document.querySelector('.support').innerHTML !== old", arg=before)
+    choose(page, "Dataset", "surfaces")
+    page.get_by_role("button", name="Run 600 tasks").click()
+    expect(page.locator("#episodes")).to_contain_text("600 tasks on surfaces")
+    page.get_by_label("number input for Examples per class").fill("9")
+    expect(page.locator(".toast-body").first).to_contain_text("needs 10 images of a class")
+
+
+def test_modulation_changes_the_task_and_strength_zero_does_not(visit):
+    page = visit("Modulation")
+    same = """() => {
+        const rows = [...document.querySelectorAll('.five')];
+        const [base, modulated] = rows.map((row) => [...row.querySelectorAll('img')]);
+        return base.every((image, index) => image.src === modulated[index].src);
+    }"""
+    expect(page.locator(".distances td")).to_have_count(12)
+    assert not page.evaluate(same)
+    before = page.locator(".layers").inner_html()
+    page.get_by_role("button", name="Fresh draw").click()
+    page.wait_for_function("old => document.querySelector('.layers').innerHTML !== old", arg=before)
+    choose(page, "Variant", "conv4-vtm")
+    expect(page.locator("#layers").get_by_text("not modulated")).to_have_count(6)
+    page.get_by_label("number input for Strength").fill("0")
+    expect(page.locator("#layers").get_by_text("features move 0%")).to_have_count(4)
+    page.wait_for_function(same)
+
+
+def test_training_on_a_zip_stopping_and_using_the_result(visit, class_folders, tmp_path):
+    page = visit("Train")
+    archive = shutil.make_archive(tmp_path / "mine", "zip", class_folders)
+    page.locator("input[type=file][accept='.zip']").last.set_input_files(archive)
+    expect(page.get_by_label("mine.zip").first).to_be_visible()
+    page.get_by_label("Steps").fill("1000")
+    page.get_by_role("button", name="Start training").click()
+    expect(page.locator("#training circle").first).to_be_attached()
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#training")).to_contain_text("hvtm-mine-1 is ready")
+    page.get_by_role("tab", name="Tasks").click()
+    expect(page.locator(".confusion")).to_have_count(2)
+    choose(page, "Compare with", "hvtm-mine-1")
+    expect(page.locator("#task")).to_contain_text("hvtm-mine-1:")
+    page.get_by_role("tab", name="Classify").click()
+    expect(page.locator("#classify option", has_text="hvtm-mine-1")).to_have_count(1)
+
+
+def test_the_api_answers_as_the_command_does_and_is_the_only_endpoint(app, files, metamod):
+    client, [query] = Client(app.url, verbose=False), images(files, "query", "grass")
+    assert list(client.view_api(return_format="dict")["named_endpoints"]) == ["/classify"]
+    support, queries = handle_file(files / "support.zip"), [handle_file(query), handle_file(files / "broken.jpg")]
+    answer, failure = client.predict(support, queries, "conv4-hvtm", api_name="/classify")
+    [expected] = json.loads(
+        metamod("classify", files / "support", query, "--model", "conv4-hvtm", "--format", "json")[1]
+    )
+    assert answer == {**expected, "path": query.name}
+    assert "broken.jpg" in failure["error"]
+    for model in (str(files), "timm/resnet18.a1_in1k"):
+        with pytest.raises(AppError, match="Unknown model"):
+            client.predict(support, queries, model, api_name="/classify")
+
+
+def test_the_space_starts_offline_from_its_own_folder_with_training_off(tmp_path, files, metamod, browser):
+    folder, scratch = tmp_path / "space", tmp_path / "scratch"
+    status, listed, _ = metamod("space", "someone/metamod", "--dry-run", "--out", folder)
+    assert status == 0
+    assert {"app.py", "requirements.txt", "checkpoints/conv4-hvtm/encoder.onnx"} <= set(listed.split())
+    assert "onnxruntime" in (folder / "requirements.txt").read_text()
+    (folder / "metamod_core/ui/templates/header.html").write_text("The copy in the Space")
+    scratch.mkdir()
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "METAMOD_CACHE": str(tmp_path)}
+    with running_app(folder, folder / "app.py", SPACE_ID="someone/metamod", TMPDIR=str(scratch), **offline) as space:
+        page = browser.new_page()
+        page.goto(space.url)
+        expect(page.get_by_text("The copy in the Space")).to_be_visible()
+        pick(page, "Add a ZIP", files / "support.zip")
+        expect(page.locator(".notices")).to_contain_text("conv4-hvtm is in use")
+        expect(page.locator("#classify figure")).to_have_count(9)
+        page.get_by_role("tab", name="Train").click()
+        expect(page.get_by_text("Training is off")).to_be_visible()
+        assert list(scratch.rglob("support.zip"))
+        page.close()
+    assert not list(scratch.rglob("support.zip"))
