@@ -1,5 +1,6 @@
 """The `metamod` command."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -37,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     notices = logging.getLogger("metamod_core")
     notices.handlers, notices.propagate = [NoticeHandler()], False
     notices.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows would refuse most class names
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         cli(arguments, prog_name="metamod")
     except (InputError, OSError) as error:

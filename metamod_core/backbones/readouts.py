@@ -39,7 +39,8 @@ class PooledReadout(Readout):
         self.register_buffer("texture_centre", torch.zeros_like(texture[0]))
 
     def for_loss(self, feature_maps: list[Tensor]) -> Tensor:
-        return F.adaptive_avg_pool2d(feature_maps[-1], 2).flatten(1)
+        size = feature_maps[-1].shape[-1]  # to 2 × 2; Apple's GPUs lack adaptive pooling for odd sizes
+        return F.avg_pool2d(feature_maps[-1], (size + 1) // 2, stride=size // 2).flatten(1)
 
     def forward(self, feature_maps: list[Tensor]) -> Tensor:
         layout, texture = self._views(feature_maps)

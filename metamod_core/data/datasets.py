@@ -19,7 +19,7 @@ def data_folder(given: Path | None = None) -> Path | None:
     folder = given or os.environ.get("METAMOD_DATA")
     if folder and not Path(folder).is_dir():
         raise InputError(f"The data folder {folder} does not exist. Check --data and METAMOD_DATA.")
-    return Path(folder) if folder else None
+    return Path(folder).resolve() if folder else None
 
 
 def open_dataset(name_or_path: str, data: Path | None = None) -> Dataset:

@@ -77,10 +77,19 @@ def _entries(path: Path, limits: ZipLimits | None) -> Iterator[Entry]:
         files = _walk(path)
     else:
         files = sorted(list_members(path, limits or ZipLimits()), key=lambda member: member[0])
+    with_images: set[PurePosixPath] = set()
+    with_others: set[PurePosixPath] = set()
     for inner, file in files:
-        if not any(map(_is_clutter, inner.parts)) and _is_image(inner, file):
+        if any(map(_is_clutter, inner.parts)):
+            continue
+        if _is_image(inner, file):
+            with_images.update(inner.parents)
             # macOS stores "é" as "e" and an accent; typed names have it as one character.
             yield tuple(unicodedata.normalize("NFC", part) for part in inner.parts[:-1]), file
+        else:
+            with_others.add(inner.parent)
+    if barren := sorted(with_others - with_images - {PurePosixPath()}):
+        log.warning("Left out %d folder(s) with no image in a known format, such as %s.", len(barren), barren[0])
 
 
 def _walk(root: Path) -> Iterator[tuple[PurePosixPath, ImageFile]]:

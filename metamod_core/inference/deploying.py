@@ -61,7 +61,7 @@ def _with_head(model: onnx.ModelProto, classifier: Classifier) -> onnx.ModelProt
             helper.make_tensor_value_info("similarities", TensorProto.FLOAT, [batch, len(classifier.examples)]),
         ]
     )
-    helper.set_model_props(model, {"classifier": json.dumps(classifier.description, ensure_ascii=False)})
+    helper.set_model_props(model, {"classifier": json.dumps(classifier.description)})
     return model
 
 

@@ -77,7 +77,7 @@ def _timm_model(name_at_revision: str, cache_root: Path) -> OnnxEncoder:
     if not calibration.exists():
         from metamod_core.training.calibration import calibrate, calibration_domains
 
-        log.info("Calibrating %s on the built-in images. This happens once.", name)
+        log.warning("Calibrating %s on the built-in images. This happens once.", name)
         write_text(calibration, json.dumps(asdict(calibrate(encoder, calibration_domains().values()))))
     encoder.scoring = Scoring(**json.loads(calibration.read_bytes()))
     return encoder
@@ -107,7 +107,7 @@ def _exported(name: str, pretrained: Pretrained, cache_root: Path) -> Path:
         file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(file.with_suffix(".lock")):
             if not file.exists():  # another process may have made it meanwhile
-                log.info("Exporting %s to ONNX. This happens once, and takes up to a minute.", name)
+                log.warning("Exporting %s to ONNX. This happens once, and takes up to a minute.", name)
                 from metamod_core.exporting.pretrained import export_pretrained
 
                 export_pretrained(pretrained, weight_files, file)

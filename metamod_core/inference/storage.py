@@ -41,7 +41,9 @@ def load_classifier(path: Path, find_encoder: Callable[[str], OnnxEncoder] = loa
     """`find_encoder` is given the model that the file names."""
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
-    damaged = InputError(f"{path.name} is not a saved MetaMod classifier, or it is damaged.")
+    damaged = InputError(
+        f"{path.name} is not a saved MetaMod classifier, or it is damaged. Examples come as a folder or a ZIP."
+    )
     try:
         with safe_open(path, "numpy") as file:
             manifest = json.loads(file.metadata()["metamod"])

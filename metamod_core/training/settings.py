@@ -49,7 +49,8 @@ class Settings:
         for name, kind in typing.get_type_hints(Settings).items():
             value = getattr(self, name)
             if not isinstance(value, int | float if kind is float else kind):
-                raise InputError(f"The setting {name} must be a {getattr(kind, '__name__', 'str')}, not {value!r}.")
+                expected = {int: "a whole number", float: "a number", bool: "true or false"}.get(kind, "text")
+                raise InputError(f"The setting {name} must be {expected}, not {value!r}.")
             lowest = 1 if name in ("tasks", "samples") else 2 if name == "way" and value else 0
             if kind in (int, float) and not lowest <= value < math.inf:
                 raise InputError(f"The setting {name} must be at least {lowest}, not {value}.")

@@ -1,6 +1,7 @@
 """The one API endpoint: /classify."""
 
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
@@ -13,6 +14,14 @@ from metamod_core.models.pretrained import DEFAULT_MODEL
 from metamod_core.ui import limits
 from metamod_core.ui.library import Library
 from metamod_core.ui.rendering import shows_mistakes
+
+
+class BlocksWithPlainPaths(gr.Blocks):
+    """gradio_client takes any dict with a "path", such as an answer, for a file to download, except under the
+    protocol sse_v2.1. Its messages are those of sse_v3."""
+
+    def get_config_file(self) -> Any:
+        return {**super().get_config_file(), "protocol": "sse_v2.1"}
 
 
 def build(library: Library) -> None:
