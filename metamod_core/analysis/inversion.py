@@ -6,17 +6,17 @@ from torch.nn import functional as F
 
 from metamod_core.backbones.base import PIXEL_MEAN, PIXEL_SPREAD, Backbone, Modulation
 
-STEPS, RATE, MOMENTUM = 30, 0.05, 0.8
-COARSE_SIZE, DETAIL_RATE = 7, 0.4
+STEPS, RATE, MOMENTUM = 30, 0.1, 0.8
+COARSE_SIZE, DETAIL_RATE = 7, 0.25
 SMOOTHNESS = 0.05
 
 
 def invert(backbone: Backbone, images: Tensor, modulation: Modulation) -> Tensor:
     """Edit standardised `images`, (1, images, height, width, 3), until their plain features match their
     modulated ones, and return uint8 pixels. With no change to match, the images come back untouched."""
-    depth = max(modulation, default=0) + 1
+    layer = max(modulation, default=0)  # the deepest one holds the effect of all the others
     with torch.no_grad():
-        targets = backbone(images, modulation)[:depth]
+        target = backbone(images, modulation)[layer]
     # Most of the edit is a colour map and a coarse field: single pixels would match features with noise.
     colours = torch.zeros(3, 3, requires_grad=True)
     coarse = torch.zeros(images.shape[1], 3, COARSE_SIZE, COARSE_SIZE, requires_grad=True)
@@ -29,8 +29,7 @@ def invert(backbone: Backbone, images: Tensor, modulation: Modulation) -> Tensor
     optimizer = torch.optim.Adam([colours, coarse, detail], RATE, betas=(MOMENTUM, 0.99))
     for step in range(STEPS):
         optimizer.param_groups[0]["lr"] = RATE * (1 - step / STEPS)
-        pairs = zip(backbone(edited()), targets, strict=False)
-        mismatch = torch.stack([F.mse_loss(found, target) / target.square().mean() for found, target in pairs]).mean()
+        mismatch = F.mse_loss(backbone(edited())[layer], target) / target.square().mean()
         roughness = detail.diff(dim=2).square().mean() + detail.diff(dim=3).square().mean()
         optimizer.zero_grad()
         (mismatch + SMOOTHNESS * roughness).backward()

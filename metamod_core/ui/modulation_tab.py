@@ -24,8 +24,12 @@ DEFAULT_LAYERS = [1, 2, 3]
 
 @made_once
 def open_lab(folder: Path) -> "ModulationLab":
+    import torch
+
     from metamod_core.analysis.modulation import ModulationLab
 
+    # Its threads wait for each other by spinning, which stalls a request whenever a core is busy.
+    torch.set_num_threads(1)
     return ModulationLab(folder)
 
 
@@ -102,7 +106,9 @@ def build(library: Library, tab: gr.Tab) -> None:
         model = gr.Dropdown(list(library.modulated_models()), value=DEFAULT_SHIPPED, label="Variant")
     with gr.Row(equal_height=True):
         layers = gr.CheckboxGroup(DEFAULT_LAYERS, value=DEFAULT_LAYERS, label="Layers")
-        strength = gr.Slider(0, 6, 3, step=0.25, label="Strength (1 = as in training)", buttons=[], scale=2)
+        strength = gr.Slider(
+            0, 6, 3, step=0.25, label="Strength (1 = as in training)", buttons=[], scale=2, min_width=260
+        )
         fresh = gr.Button("Fresh draw", variant="primary")
     draw = gr.Number(0, precision=0, visible="hidden")
     details, pictures = (gr.HTML(apply_default_css=False, elem_id=name) for name in ("layers", "modulated"))

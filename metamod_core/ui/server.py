@@ -14,6 +14,7 @@ import gradio as gr
 
 from metamod_core.files import RUNS
 from metamod_core.inference.loading import load_encoder_or_shipped
+from metamod_core.models.folder import DEFAULT_SHIPPED, shipped_models
 from metamod_core.ui import api, classify_tab, limits, modulation_tab, tasks_tab, train_tab
 from metamod_core.ui.library import Library
 from metamod_core.ui.rendering import render, static
@@ -73,6 +74,7 @@ def serve(data: Path | None, host: str | None, port: int | None, allow_training:
             prevent_thread_lock=True,
             theme=THEME,
             css=static("style.css"),
+            head=f"<style>{static('phone.css')}</style>",
             footer_links=["api", "settings"],
             max_file_size=limits.UPLOAD_MEGABYTES * 1_000_000,
             state_session_capacity=limits.WORKSPACES,
@@ -94,4 +96,5 @@ def serve(data: Path | None, host: str | None, port: int | None, allow_training:
 def _warm_up() -> None:
     """After the server answers, so that it starts quickly and first clicks are quick too."""
     load_encoder_or_shipped(None)
-    import_module("metamod_core.analysis.modulation")
+    modulation_tab.open_lab(shipped_models()[DEFAULT_SHIPPED])
+    import_module("torch._dynamo")  # torch's optimisers import it on first use, which takes seconds
