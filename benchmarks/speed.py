@@ -62,12 +62,15 @@ def streaming(scratch: Path) -> None:
     images = open_dataset("mini-imagenet").parts["train"]
     for label in images.classes[:5]:
         write_files(images.only([label]).images[:2], scratch / "examples" / label)
+    load_encoder("mobilenet")
     table = {}
     for count in (1_000, 10_000):
         write_files(images.images[:count], scratch / str(count))
-        duration, peak = _run(["classify", str(scratch / "examples"), str(scratch / str(count)), "--format", "json"])
+        duration, peak = _run(
+            ["classify", *(str(scratch / name) for name in ("examples", str(count))), "--model", "mobilenet"]
+        )
         table[f"{count:,}"] = {"Time": f"{duration:.0f} s", "Peak memory": f"{peak / 1e6:.0f} MB"}
-    print_table("Queries", table)
+    print_table("Queries, with `mobilenet`", table)
 
 
 def training(_: Path) -> None:
