@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from metamod_core.allocator import share_memory_between_threads
 from metamod_core.commands.options import Data
 
 
@@ -15,8 +16,10 @@ def app(
     ] = False,
 ) -> None:
     """Start the app."""
+    share_memory_between_threads()
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from metamod_core.ui.server import serve
 
     serve(data, host, port, allow_training)
+    os._exit(0)  # all is cleaned up, and a normal exit aborts if a request's thread is still inside torch

@@ -1,13 +1,11 @@
 """Choosing a device, and tuning for it."""
 
-import ctypes
 import platform
 
 import torch
 
+from metamod_core.allocator import keep_freed_pages
 from metamod_core.errors import InputError, choose
-
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -21,11 +19,8 @@ def pick_device(name: str | None) -> torch.device:
 def tune_for(device: torch.device) -> None:
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
-    elif platform.libc_ver()[0] == "glibc":
-        # By default each large tensor goes back to the kernel, and page faults take half of a step.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, (1 << 31) - 1)
+    elif device.type == "cpu":
+        keep_freed_pages()
 
 
 def describe(device: torch.device) -> str:

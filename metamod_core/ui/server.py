@@ -42,7 +42,7 @@ def is_reachable_by_others(host: str) -> bool:
 
 def build(library: Library, scratch: Scratch, visitors: Visitors, trainer: Trainer | None) -> gr.Blocks:
     with api.BlocksWithPlainPaths(
-        title="MetaMod", analytics_enabled=False, delete_cache=(60, limits.FILE_SECONDS)
+        title="MetaMod", fill_width=True, analytics_enabled=False, delete_cache=(60, limits.FILE_SECONDS)
     ) as blocks:
         gr.HTML(render("header"), apply_default_css=False)
         with gr.Tab("Classify"):
