@@ -43,6 +43,13 @@ class UnreadableImageError(InputError):
         super().__init__(f"Can't read {name or 'an image'}: {reason}. Replace or remove it.")
 
 
+def or_raise(result: Result | UnreadableImageError) -> Result:
+    """For callers of a stream who stop at its first unreadable image."""
+    if isinstance(result, UnreadableImageError):
+        raise result
+    return result
+
+
 def name_of(source: ImageSource) -> str:
     """Empty for an image that came from no file."""
     if isinstance(source, ImageFile):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metamod_core.data.images import ImageSource, UnreadableImageError, name_of
+from metamod_core.data.images import ImageSource, UnreadableImageError, name_of, or_raise
 from metamod_core.errors import InputError
 from metamod_core.inference.answers import Answer, build_answer
 from metamod_core.inference.pictures import Picture, embed_pictures
@@ -36,9 +36,8 @@ def embed_examples(
     pictures = embed_pictures(encoder, images, (example.picture for example in known))
     examples: list[Example] = []
     with progress_bar(shown=len(images) > 20) as bar:
-        for picture, label in zip(bar.track(pictures, len(images), description="Embedding"), labels, strict=True):
-            if isinstance(picture, UnreadableImageError):
-                raise picture
+        for result, label in zip(bar.track(pictures, len(images), description="Embedding"), labels, strict=True):
+            picture = or_raise(result)
             examples.append(Example(label, picture if picture.name else replace(picture, name=f"#{len(examples)}")))
     return examples
 

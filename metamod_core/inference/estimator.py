@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from metamod_core.data.images import ImageSource, UnreadableImageError
+from metamod_core.data.images import ImageSource, or_raise
 from metamod_core.errors import InputError
 from metamod_core.inference.answers import Answer
 from metamod_core.inference.checking import Check, check_examples
@@ -63,12 +63,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Iterable[ImageSource]) -> np.ndarray:
         fitted = self._fitted()
-        rows = [fitted.probabilities(_or_raise(result)) for result in fitted.encoder.stream(_listed(X))]
+        rows = [fitted.probabilities(or_raise(result)) for result in fitted.encoder.stream(_listed(X))]
         return np.array(rows).reshape(-1, len(fitted.classes))
 
     def classify(self, X: Iterable[ImageSource]) -> list[Answer]:
         """The answers of `metamod classify --format json`, with `known` and the nearest examples."""
-        return [_or_raise(answer) for answer in self._fitted().classify(_listed(X))]
+        return [or_raise(answer) for answer in self._fitted().classify(_listed(X))]
 
     def check(self) -> Check:
         """Estimate accuracy by leaving each example out, and point at mislabelled and duplicate ones."""
@@ -126,9 +126,3 @@ def _paired(images: Any, labels: Any) -> tuple[list[ImageSource], list[Label]]:
         if not isinstance(label, Label) or label != label:  # NaN is how tables mark a missing label
             raise InputError(f"A label must be text or a number, not {label!r}.")
     return listed, plain
-
-
-def _or_raise(result: Any) -> Any:
-    if isinstance(result, UnreadableImageError):
-        raise result
-    return result

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metamod_core.data.images import ImageSource, UnreadableImageError, in_threads, load_image
+from metamod_core.data.images import ImageSource, UnreadableImageError, in_threads, load_image, or_raise
 from metamod_core.models.runtime import CUDA, open_session, takes_one_image
 from metamod_core.models.scoring import Scoring
 from metamod_core.progress import progress_bar
@@ -42,9 +42,7 @@ class OnnxEncoder:
         embeddings = np.empty((len(images), self.embedding_size), np.float32)
         with progress_bar(shown=len(images) > 50) as bar:
             for row, result in enumerate(bar.track(self.stream(images), len(images), description="Embedding")):
-                if isinstance(result, UnreadableImageError):
-                    raise result
-                embeddings[row] = result
+                embeddings[row] = or_raise(result)
         return embeddings
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[np.ndarray | UnreadableImageError]:

@@ -1,6 +1,5 @@
 """Classify your own. The page is one HTML component; static/classify.js sends each click here as an action."""
 
-import logging
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -26,8 +25,6 @@ from metamod_core.ui.samples import SAMPLES, sample
 from metamod_core.ui.scratch import Scratch
 from metamod_core.ui.visitors import Visitors
 from metamod_core.ui.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 
 def build(library: Library, scratch: Scratch, visitors: Visitors) -> None:

@@ -61,6 +61,10 @@ class Library:
         folders = sorted(self.data.glob("[!.]*/")) if self.data else []
         return shown | {folder.name: folder.name for folder in folders}
 
+    def dataset_choices(self) -> list[tuple[str, str]]:
+        """As a dropdown takes them."""
+        return [(shown, name) for name, shown in self.datasets().items()]
+
     def dataset_source(self, name: str) -> str:
         choose("dataset", name, self.datasets())
         return name if name in DATASETS or not self.data else str(self.data / name)

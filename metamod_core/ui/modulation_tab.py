@@ -100,7 +100,7 @@ def build(library: Library, tab: gr.Tab) -> None:
         "with each layer's scale (γ) and shift (β) nudged by amounts that it predicts from a *condition* task."
     )
     with gr.Row():
-        dataset = gr.Dropdown([(shown, name) for name, shown in library.datasets().items()], label="Dataset")
+        dataset = gr.Dropdown(library.dataset_choices(), label="Dataset")
         base = gr.Number(1, precision=0, label="Base task")
         condition = gr.Number(2, precision=0, label="Condition task")
         model = gr.Dropdown(list(library.modulated_models()), value=DEFAULT_SHIPPED, label="Variant")

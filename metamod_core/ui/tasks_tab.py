@@ -52,7 +52,7 @@ def build(library: Library, tab: gr.Tab) -> None:
         "then asks it to sort new images into those classes."
     )
     with gr.Row():
-        dataset = gr.Dropdown([(shown, name) for name, shown in library.datasets().items()], label="Dataset")
+        dataset = gr.Dropdown(library.dataset_choices(), label="Dataset")
         first = gr.Dropdown(list(library.models()), value=DEFAULT_SHIPPED, label="Model")
         second = gr.Dropdown(list(library.models()), value="conv4-protonet", label="Compare with")
     with gr.Row():

@@ -51,7 +51,7 @@ def build(library: Library, trainer: Trainer | None, tab: gr.Tab) -> None:
     )
     with gr.Row():
         with gr.Column(scale=2):
-            dataset = gr.Dropdown([(shown, name) for name, shown in library.datasets().items()], label="Dataset")
+            dataset = gr.Dropdown(library.dataset_choices(), label="Dataset")
             with gr.Row():
                 method = gr.Dropdown(METHODS, label="Method")
                 steps = gr.Number(0, precision=0, minimum=0, label="Steps (0 = to suit the dataset)")
