@@ -3,29 +3,31 @@
 import os
 import subprocess
 import sys
+from dataclasses import asdict
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from benchmarks.domains import episodes_of, groceries
-from benchmarks.report import print_table, run_parts, seconds
+from benchmarks.report import print_table, run_parts, seconds, with_range
 from metamod_core.data.episodes import EpisodeShape, sample_episodes
 from metamod_core.data.labelled import Labelled
 from metamod_core.data.opening import open_dataset
-from metamod_core.data.splits import Dataset
 from metamod_core.methods.method import Method
 from metamod_core.methods.recipes import settings_from
-from metamod_core.training import devices, loop
+from metamod_core.reproducing.intervals import interval
+from metamod_core.training import devices
 from metamod_core.training.evaluation import Accuracy
-from metamod_core.training.folds import compare_with_frozen
+from metamod_core.training.folds import compare_with_frozen, trained_anew
 from metamod_core.training.measuring import measure
-from metamod_core.training.plan import Plan
 from metamod_core.training.store import store
+from metamod_core.training.validation import calibrated_copy
 
-BACKBONE, EPISODES, SIZES = "dinov2-small", 2000, (224, 140)
+BACKBONE, EPISODES, SEEDS, SIZES = "dinov2-small", 2000, 3, (224, 140)
 METHODS = {"Episodic fine-tuning (`protonet`)": "protonet", "`hvtm`": "hvtm"}
 
 
@@ -44,28 +46,34 @@ def domains() -> dict[str, tuple[Labelled, Labelled]]:
     }
 
 
-def accuracy(scratch: Path) -> None:
+def accuracy(_: Path) -> None:
     table: dict[str, dict[str, str]] = {name: {} for name in ("Frozen", *METHODS)}
-    means: dict[str, list[float]] = {name: [] for name in table}
-    device = devices.pick_device(None)
+    means: dict[str, list[list[float]]] = {name: [] for name in table}  # by domain and shot count, each seed's
     for domain, (train, test) in domains().items():
-        models, kept = {}, {"Frozen": ""}
-        for name, method in METHODS.items():
-            plan = Plan.new({"backbone": BACKBONE, "method": method}, None, Dataset(domain, {"train": train}))
-            run = loop.Run(plan, scratch / domain / method, None, device)
-            run.train()
-            print(domain, method, run.comparison)
-            kept[name] = "" if run.comparison and run.comparison.keeps_adapted else " (kept frozen)"
-            models[name] = Method.load(run.folder).to(device)
-        models["Frozen"] = Method(plan.settings, len(train.classes)).to(device).eval()
-        stored = store(models["Frozen"].encoder, test.sources)
-        for name, model in models.items():
-            scores = list(
-                map(Accuracy.of, measure(model, stored, {shot: _episodes(domain, test, shot) for shot in (1, 5)}))
-            )
-            table[name][domain] = " / ".join(map(str, scores)) + kept[name]
-            means[name] += [score.accuracy for score in scores]
-    print_table("Encoder", {name: {**row, "Mean": f"{np.mean(means[name]):.1f}"} for name, row in table.items()})
+        frozen = _untrained(train, "protonet")
+        known, unseen = (store(frozen.encoder, part.sources) for part in (train, test))
+        episodes = {shot: _episodes(domain, test, shot) for shot in (1, 5)}
+        models = {"Frozen": [frozen]} | {
+            name: (_adapted(train, known, method, seed) for seed in range(SEEDS)) for name, method in METHODS.items()
+        }
+        for name, each_seed in models.items():
+            scores = [[asdict(Accuracy.of(each)) for each in measure(model, unseen, episodes)] for model in each_seed]
+            by_shot = list(zip(*scores, strict=True))
+            means[name] += [[score["accuracy"] for score in shot] for shot in by_shot]
+            figures = [
+                Accuracy(np.mean(own), interval(shot)) for own, shot in zip(means[name][-2:], by_shot, strict=True)
+            ]
+            table[name][domain] = " / ".join(map(str, figures))
+            print(domain, name, table[name][domain], flush=True)
+    print_table("Encoder", {name: row | {"Mean": with_range(np.mean(means[name], 0))} for name, row in table.items()})
+
+
+def validation(_: Path) -> None:
+    """The trial runs of `metamod train`, on folds of the training classes."""
+    table: dict[str, dict[str, str]] = {name: {} for name in METHODS}
+    for (domain, (train, _)), (name, method) in product(domains().items(), METHODS.items()):
+        table[name][domain] = str(_in_trials(_untrained(train, method), train))
+    print_table("Encoder", table)
 
 
 def sizes(_: Path) -> None:
@@ -76,11 +84,7 @@ def sizes(_: Path) -> None:
     table: dict[str, dict[str, str]] = {f"{size} px": {} for size in SIZES}
     for size, (domain, whole) in product(SIZES, known.items()):
         part = whole.sample(160 // len(whole.classes))
-        torch.manual_seed(0)
-        given = {"backbone": BACKBONE, "image_size": size, "method": "protonet", "steps": 50}
-        frozen = Method(settings_from(given, part), len(part.classes)).eval()
-        comparison = compare_with_frozen(frozen, store(frozen.encoder, part.sources), part, lambda _: None)
-        table[f"{size} px"][domain] = str(comparison.adapted)
+        table[f"{size} px"][domain] = str(_in_trials(_untrained(part, "protonet", image_size=size, steps=50), part))
     print_table("Size", table)
 
 
@@ -95,6 +99,21 @@ def duration(scratch: Path) -> None:
     print_table("Work", {"Adapting to 1,000 images, and exporting": times})
 
 
+def _untrained(train: Labelled, method: str, **given: int) -> Method:
+    torch.manual_seed(given.get("seed", 0))
+    settings = settings_from({"backbone": BACKBONE, "method": method, **given}, train)
+    return Method(settings, len(train.classes)).to(devices.pick_device(None)).eval()
+
+
+def _adapted(train: Labelled, stored: Tensor, method: str, seed: int) -> Method:
+    trained = trained_anew(_untrained(train, method, seed=seed), stored, list(train.subjects.values()))
+    return calibrated_copy(trained, stored, np.arange(len(stored)), train.labels)
+
+
+def _in_trials(frozen: Method, train: Labelled) -> Accuracy:
+    return compare_with_frozen(frozen, store(frozen.encoder, train.sources), train, lambda _: None).adapted
+
+
 def _episodes(domain: str, test: Labelled, shot: int) -> np.ndarray:
     if domain == "groceries":
         return episodes_of(domain, test, shot, EPISODES)
@@ -102,4 +121,4 @@ def _episodes(domain: str, test: Labelled, shot: int) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    run_parts({part.__name__: part for part in (accuracy, sizes, duration)})
+    run_parts({part.__name__: part for part in (accuracy, validation, sizes, duration)})

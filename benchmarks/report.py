@@ -43,6 +43,11 @@ def spread(values: Sequence[float], unit: str, digits: int = 0) -> str:
     return f"{np.median(values):.{digits}f} {unit} ({min(values):.{digits}f}–{max(values):.{digits}f})"
 
 
+def with_range(values: np.ndarray | Sequence[float]) -> str:
+    """The mean over seeds, with the least and the most."""
+    return f"{np.mean(values):.1f}" + (f" ({min(values):.1f}–{max(values):.1f})" if len(values) > 1 else "")
+
+
 def write_files(images: Sequence[Source], folder: Path) -> list[Path]:
     """Copy encoded images out of their dataset, byte for byte."""
     folder.mkdir(parents=True, exist_ok=True)

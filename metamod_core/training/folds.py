@@ -67,7 +67,9 @@ def compare_with_frozen(frozen: Method, stored: Tensor, part: Labelled, report: 
         rows = np.flatnonzero(is_held_out)
         episodes = {s.n_shot: rows[sample_episodes(unseen, s, EPISODES, seed=0)] for s in usual_shapes(unseen)}
         with torch.random.fork_rng([frozen.encoder.device] if stored.is_cuda else []):
-            trial = _trained(frozen, stored, [each for label, each in part.subjects.items() if label not in held_out])
+            trial = trained_anew(
+                frozen, stored, [each for label, each in part.subjects.items() if label not in held_out]
+            )
         adapted = calibrated_copy(trial, stored, np.flatnonzero(~is_held_out), part.labels)
         before.append(np.concatenate(measure(frozen, stored, episodes)))
         after.append(np.concatenate(measure(adapted, stored, episodes)))
@@ -76,7 +78,7 @@ def compare_with_frozen(frozen: Method, stored: Tensor, part: Labelled, report: 
     return Comparison(Accuracy.of(old), Accuracy.of(new), Accuracy.of(new - old), len(folds[0]), len(folds))
 
 
-def _trained(frozen: Method, stored: Tensor, classes: list[list[list[int]]]) -> Method:
+def trained_anew(frozen: Method, stored: Tensor, classes: list[list[list[int]]]) -> Method:
     settings = replace(frozen.settings, way=min(frozen.settings.way, len(classes)))
     method = Method(settings, len(classes)).to(frozen.encoder.device)
     sampler = method.sampler(stored, classes)
