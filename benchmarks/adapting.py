@@ -53,11 +53,10 @@ def accuracy(_: Path) -> None:
         frozen = _untrained(train, "protonet")
         known, unseen = (store(frozen.encoder, part.sources) for part in (train, test))
         episodes = {shot: _episodes(domain, test, shot) for shot in (1, 5)}
-        models = {"Frozen": [frozen]} | {
-            name: (_adapted(train, known, method, seed) for seed in range(SEEDS)) for name, method in METHODS.items()
-        }
-        for name, each_seed in models.items():
-            scores = [[asdict(Accuracy.of(each)) for each in measure(model, unseen, episodes)] for model in each_seed]
+        for name in table:
+            method = METHODS.get(name)
+            models = [_adapted(train, known, method, seed) for seed in range(SEEDS)] if method else [frozen]
+            scores = [[asdict(Accuracy.of(each)) for each in measure(model, unseen, episodes)] for model in models]
             by_shot = list(zip(*scores, strict=True))
             means[name] += [[score["accuracy"] for score in shot] for shot in by_shot]
             figures = [
