@@ -70,7 +70,7 @@ def accuracy(_: Path) -> None:
 def validation(_: Path) -> None:
     """The trial runs of `metamod train`, on folds of the training classes."""
     table: dict[str, dict[str, str]] = {name: {} for name in METHODS}
-    for (domain, (train, _)), (name, method) in product(domains().items(), METHODS.items()):
+    for (domain, (train, _test)), (name, method) in product(domains().items(), METHODS.items()):
         table[name][domain] = str(_in_trials(_untrained(train, method), train))
     print_table("Encoder", table)
 
