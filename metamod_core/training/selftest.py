@@ -45,7 +45,7 @@ def checks(device: torch.device) -> Iterator[Check]:
         plain = TrainingStep(copy.deepcopy(method), sampler)
         ok, finding = _against_the_cpu(method, sampler)
         yield Check(f"{name}, float32", ok, _milliseconds(plain.run, device), finding)
-        for probe in probes(method, sampler):
+        for probe in list(probes(method, sampler)):  # all before any timing, which would change the tasks they draw
             ms = _milliseconds(probe.step.run, device) if probe.step else None
             yield Check(f"{name}, {probe.tuning}", probe.ok, ms, probe.finding)
     yield _runtime_against_torch(pixels[::8])
@@ -58,8 +58,9 @@ def _against_the_cpu(method: Method, sampler: TaskSampler) -> tuple[bool, str]:
     tasks, outcomes = sampler.sample(), []
     for device in (sampler.device, torch.device("cpu")):
         moved = copy.deepcopy(method).to(device)
-        loss = moved.learner(tasks.mapped(partial(torch.Tensor.to, device=device)), moved.encoder)[0].mean()
-        loss.backward()
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # an inner loop magnifies TF32's rounding
+            loss = moved.learner(tasks.mapped(partial(torch.Tensor.to, device=device)), moved.encoder)[0].mean()
+            loss.backward()
         outcomes.append(outcome_of(moved, loss))
     ok, finding = agreement(outcomes[0], outcomes[1], FULL_TOLERANCES)
     return ok, "the reference" if sampler.device.type == "cpu" else f"from the CPU's, {finding}"
