@@ -99,6 +99,14 @@ def test_a_path_that_gives_other_gradients_is_left_out_and_fails_the_selftest(ma
     ]
 
 
+def test_timing_one_path_does_not_fail_the_next_in_the_selftest(offer, monkeypatch):
+    offer(Tuning.FUSED, Tuning.COMPILED)
+    monkeypatch.setattr(selftest, "FAMILIES", ["protonet"])
+    monkeypatch.setattr(selftest, "SECONDS_PER_TIMING", 0.0)
+    monkeypatch.setattr(step, "_compile_blocks", lambda _: None)
+    assert [check.ok for check in selftest.checks(torch.device("cpu"))][:3] == [True, True, True]
+
+
 @pytest.fixture
 def cuda_events(monkeypatch):
     """Stands in for CUDA's graphs, and lists what is asked of them."""
