@@ -4,6 +4,7 @@ import logging
 import os
 import platform
 import shutil
+from types import ModuleType
 
 import torch
 
@@ -42,6 +43,11 @@ def describe(device: torch.device) -> str:
     if device.type == "mps":
         return "Apple GPU"
     return f"{torch.cpu.get_capabilities().get('cpu_name') or platform.machine()}, {torch.get_num_threads()} thread(s)"
+
+
+def random_of(device: torch.device) -> ModuleType:
+    """The module that gets and sets the device's random state."""
+    return torch if device.type == "cpu" else torch.get_device_module(device)
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -128,14 +128,15 @@ def probes(
 ) -> Iterator[Probe]:
     """Each tuning in turn, on top of those that worked. The method and the random state are left as they were."""
     working, plain = list(in_use), None
+    draw = devices.random_of(sampler.device).get_rng_state()  # the caller may draw numbers between two probes
     for tuning, obstacles in OFFERED.get(sampler.device.type, {}).items():
         if tuning not in among:
             continue
         if reasons := [reason for reason, holds in obstacles(method, sampler, ranks).items() if holds]:
             yield Probe(tuning, None, reasons[0])
             continue
-        plain = plain or _outcome(TrainingStep(copy.deepcopy(method), sampler))
-        probe = _tried(method, sampler, [*working, tuning], plain)
+        plain = plain or _outcome(TrainingStep(copy.deepcopy(method), sampler), draw)
+        probe = _tried(method, sampler, [*working, tuning], draw, plain)
         working += [tuning] if probe.ok else []
         yield probe
 
@@ -151,25 +152,25 @@ def outcome_of(method: Method, loss: Tensor) -> Outcome:
     return loss.detach().cpu().clone(), torch.cat(gradients).cpu()
 
 
-def _tried(method: Method, sampler: TaskSampler, tunings: Sequence[Tuning], plain: Outcome) -> Probe:
+def _tried(method: Method, sampler: TaskSampler, tunings: Sequence[Tuning], draw: Tensor, plain: Outcome) -> Probe:
     try:
         step = TrainingStep(copy.deepcopy(method), sampler, tunings)
-        found = _outcome(step)
+        found = _outcome(step, draw)
     except Exception as error:  # the errors of compilers, drivers and kernels share no base class
         return Probe(tunings[-1], None, devices.first_line(error))
     tolerances = HALF_TOLERANCES if Tuning.HALF in tunings else FULL_TOLERANCES
     return Probe(tunings[-1], *agreement(found, plain, tolerances), step)
 
 
-def _outcome(step: TrainingStep) -> Outcome:
-    """That of one fixed draw of tasks. The learning rate is still 0, so no weight moves."""
+def _outcome(step: TrainingStep, draw: Tensor) -> Outcome:
+    """That of the tasks which the random state `draw` gives. The learning rate is still 0, so no weight moves."""
     state, start = step.random.get_rng_state(), copy.deepcopy(step.method.state_dict())
     try:
         for _ in range(EAGER_CALLS + 1 if Tuning.REPLAYED in step.tunings else 0):
             step.run()
         step.method.load_state_dict(start)  # warming up moved the running statistics
         step.totals.zero_()
-        step.random.set_rng_state(state)
+        step.random.set_rng_state(draw)
         step.run()
     finally:
         step.random.set_rng_state(state)

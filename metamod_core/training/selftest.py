@@ -45,7 +45,7 @@ def checks(device: torch.device) -> Iterator[Check]:
         plain = TrainingStep(copy.deepcopy(method), sampler)
         ok, finding = _against_the_cpu(method, sampler)
         yield Check(f"{name}, float32", ok, _milliseconds(plain.run, device), finding)
-        for probe in list(probes(method, sampler)):  # all before any timing, which would change the tasks they draw
+        for probe in probes(method, sampler):
             ms = _milliseconds(probe.step.run, device) if probe.step else None
             yield Check(f"{name}, {probe.tuning}", probe.ok, ms, probe.finding)
     yield _runtime_against_torch(pixels[::8])

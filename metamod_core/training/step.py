@@ -11,6 +11,7 @@ from metamod_core.backbones.pooling import MaxPool
 from metamod_core.errors import choose
 from metamod_core.methods.method import Method
 from metamod_core.tasks.sampler import TaskSampler
+from metamod_core.training.devices import random_of
 from metamod_core.training.optimizers import OPTIMIZERS
 from metamod_core.training.ranks import ALONE, Ranks
 from metamod_core.training.replay import GraphReplay
@@ -38,7 +39,7 @@ class TrainingStep:
     ) -> None:
         self.method, self.sampler, self.settings = method, sampler, method.settings
         self.device, self.tunings, self.ranks = sampler.device, tunings, ranks
-        self.random: Any = torch if self.device.type == "cpu" else torch.get_device_module(self.device)
+        self.random = random_of(self.device)
         self.rate = torch.zeros((), device=self.device if self.device.type == "cuda" else "cpu")
         self.totals = torch.zeros(3, device=self.device)  # loss, accuracy, steps
         self.optimizers = choose("optimizer", self.settings.optimizer, OPTIMIZERS)(method, self.rate)
