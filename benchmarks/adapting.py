@@ -3,10 +3,13 @@
 import os
 import subprocess
 import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,15 +23,25 @@ from metamod_core.data.opening import open_dataset
 from metamod_core.methods.method import Method
 from metamod_core.methods.recipes import settings_from
 from metamod_core.reproducing.intervals import interval
+from metamod_core.settings import Settings
 from metamod_core.training import devices
 from metamod_core.training.evaluation import Accuracy
-from metamod_core.training.folds import compare_with_frozen, trained_anew
+from metamod_core.training.folds import Comparison, compare_with_frozen, trained_anew
 from metamod_core.training.measuring import measure
 from metamod_core.training.store import store
 from metamod_core.training.validation import calibrated_copy
 
 BACKBONE, EPISODES, SEEDS, SIZES = "dinov2-small", 2000, 3, (224, 140)
-METHODS = {"Episodic fine-tuning (`protonet`)": "protonet", "`hvtm`": "hvtm"}
+METHODS: dict[str, dict[str, Any]] = {
+    "Episodic fine-tuning (`protonet`)": {"method": "protonet"},
+    "`hvtm`": {"method": "hvtm"},
+}
+VARIANTS: dict[str, dict[str, Any]] = {  # compared on validation alone
+    "`hvtm --strength 0.5`": {"method": "hvtm", "strength": 0.5},
+    "`noise`": {"method": "noise"},
+}
+
+Scores = list[Accuracy]  # of one model, by shot count
 
 
 def domains() -> dict[str, tuple[Labelled, Labelled]]:
@@ -47,32 +60,30 @@ def domains() -> dict[str, tuple[Labelled, Labelled]]:
 
 
 def accuracy(_: Path) -> None:
-    table: dict[str, dict[str, str]] = {name: {} for name in ("Frozen", *METHODS)}
-    means: dict[str, list[list[float]]] = {name: [] for name in table}  # by domain and shot count, each seed's
+    """Always of the adapted encoder: `validation` shows whether the trial runs would have kept it."""
+    scores: dict[str, dict[str, list[Scores]]] = defaultdict(dict)
     for domain, (train, test) in domains().items():
-        frozen = _untrained(train, "protonet")
+        frozen = _untrained(train)
         known, unseen = (store(frozen.encoder, part.sources) for part in (train, test))
         episodes = {shot: _episodes(domain, test, shot) for shot in (1, 5)}
-        for name in table:
-            method = METHODS.get(name)
-            models = [_adapted(train, known, method, seed) for seed in range(SEEDS)] if method else [frozen]
-            scores = [[asdict(Accuracy.of(each)) for each in measure(model, unseen, episodes)] for model in models]
-            by_shot = list(zip(*scores, strict=True))
-            means[name] += [[score["accuracy"] for score in shot] for shot in by_shot]
-            figures = [
-                Accuracy(np.mean(own), interval(shot)) for own, shot in zip(means[name][-2:], by_shot, strict=True)
-            ]
-            table[name][domain] = " / ".join(map(str, figures))
-            print(domain, name, table[name][domain], flush=True)
-    print_table("Encoder", {name: row | {"Mean": with_range(np.mean(means[name], 0))} for name, row in table.items()})
+        calibrated = partial(calibrated_copy, stored=known, rows=np.arange(len(known)), labels=train.labels)
+        models = {"Frozen": [frozen], "Earlier features and whitening, untrained": [calibrated(frozen)]} | {
+            name: [calibrated(_trained(train, known, **given, seed=seed)) for seed in range(SEEDS)]
+            for name, given in METHODS.items()
+        }
+        for name, seeds in models.items():
+            scores[name][domain] = [list(map(Accuracy.of, measure(model, unseen, episodes))) for model in seeds]
+    _print_scores(scores)
 
 
 def validation(_: Path) -> None:
     """The trial runs of `metamod train`, on folds of the training classes."""
-    table: dict[str, dict[str, str]] = {name: {} for name in METHODS}
-    for (domain, (train, _test)), (name, method) in product(domains().items(), METHODS.items()):
-        table[name][domain] = str(_in_trials(_untrained(train, method), train))
-    print_table("Encoder", table)
+    scores: dict[str, dict[str, list[Scores]]] = defaultdict(dict)
+    for (domain, (train, _test)), (name, given) in product(domains().items(), (METHODS | VARIANTS).items()):
+        trials = [_in_trials(train, **given, seed=seed) for seed in range(SEEDS)]
+        scores["Frozen"][domain] = [[trials[0].frozen]]
+        scores[name][domain] = [[each.adapted] for each in trials]
+    _print_scores(scores)
 
 
 def sizes(_: Path) -> None:
@@ -83,7 +94,7 @@ def sizes(_: Path) -> None:
     table: dict[str, dict[str, str]] = {f"{size} px": {} for size in SIZES}
     for size, (domain, whole) in product(SIZES, known.items()):
         part = whole.sample(160 // len(whole.classes))
-        table[f"{size} px"][domain] = str(_in_trials(_untrained(part, "protonet", image_size=size, steps=50), part))
+        table[f"{size} px"][domain] = str(_in_trials(part, method="protonet", image_size=size, steps=50).adapted)
     print_table("Size", table)
 
 
@@ -98,19 +109,38 @@ def duration(scratch: Path) -> None:
     print_table("Work", {"Adapting to 1,000 images, and exporting": times})
 
 
-def _untrained(train: Labelled, method: str, **given: int) -> Method:
-    torch.manual_seed(given.get("seed", 0))
-    settings = settings_from({"backbone": BACKBONE, "method": method, **given}, train)
-    return Method(settings, len(train.classes)).to(devices.pick_device(None)).eval()
+def _seeded_settings(train: Labelled, **given: Any) -> Settings:
+    settings = settings_from({"backbone": BACKBONE, **given}, train)
+    torch.manual_seed(settings.seed)
+    return settings
 
 
-def _adapted(train: Labelled, stored: Tensor, method: str, seed: int) -> Method:
-    trained = trained_anew(_untrained(train, method, seed=seed), stored, list(train.subjects.values()))
-    return calibrated_copy(trained, stored, np.arange(len(stored)), train.labels)
+def _untrained(train: Labelled, **given: Any) -> Method:
+    return Method(_seeded_settings(train, **given), len(train.classes)).to(devices.pick_device(None)).eval()
 
 
-def _in_trials(frozen: Method, train: Labelled) -> Accuracy:
-    return compare_with_frozen(frozen, store(frozen.encoder, train.sources), train, lambda _: None).adapted
+def _trained(train: Labelled, stored: Tensor, **given: Any) -> Method:
+    settings = _seeded_settings(train, **given)
+    return trained_anew(settings, devices.pick_device(None), stored, list(train.subjects.values()))
+
+
+def _in_trials(train: Labelled, **given: Any) -> Comparison:
+    frozen = _untrained(train, **given)
+    return compare_with_frozen(frozen, store(frozen.encoder, train.sources), train, lambda _: None)
+
+
+def _print_scores(scores: Mapping[str, Mapping[str, list[Scores]]]) -> None:
+    """They are by row, domain and seed."""
+
+    def over_seeds(seeds: Sequence[Accuracy]) -> str:
+        return str(Accuracy(float(np.mean([each.accuracy for each in seeds])), interval(list(map(asdict, seeds)))))
+
+    def row(by_domain: Mapping[str, list[Scores]]) -> dict[str, str]:
+        cells = {domain: " / ".join(map(over_seeds, zip(*seeds, strict=True))) for domain, seeds in by_domain.items()}
+        accuracies = [[[each.accuracy for each in seed] for seed in seeds] for seeds in by_domain.values()]
+        return cells | {"Mean": with_range(np.mean(accuracies, (0, 2)))}
+
+    print_table("Encoder", {name: row(by_domain) for name, by_domain in scores.items()})
 
 
 def _episodes(domain: str, test: Labelled, shot: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from torch import Tensor
 from metamod_core.data.episodes import sample_episodes
 from metamod_core.data.labelled import Labelled
 from metamod_core.methods.method import Method
+from metamod_core.settings import Settings
 from metamod_core.training.evaluation import Accuracy, usual_shapes
 from metamod_core.training.measuring import measure
 from metamod_core.training.metrics import Trial
@@ -66,10 +67,9 @@ def compare_with_frozen(frozen: Method, stored: Tensor, part: Labelled, report: 
         is_held_out, unseen = np.isin(part.labels, held_out), part.only(held_out)
         rows = np.flatnonzero(is_held_out)
         episodes = {s.n_shot: rows[sample_episodes(unseen, s, EPISODES, seed=0)] for s in usual_shapes(unseen)}
+        known = [each for label, each in part.subjects.items() if label not in held_out]
         with torch.random.fork_rng([frozen.encoder.device] if stored.is_cuda else []):
-            trial = trained_anew(
-                frozen, stored, [each for label, each in part.subjects.items() if label not in held_out]
-            )
+            trial = trained_anew(frozen.settings, frozen.encoder.device, stored, known)
         adapted = calibrated_copy(trial, stored, np.flatnonzero(~is_held_out), part.labels)
         before.append(np.concatenate(measure(frozen, stored, episodes)))
         after.append(np.concatenate(measure(adapted, stored, episodes)))
@@ -78,9 +78,8 @@ def compare_with_frozen(frozen: Method, stored: Tensor, part: Labelled, report: 
     return Comparison(Accuracy.of(old), Accuracy.of(new), Accuracy.of(new - old), len(folds[0]), len(folds))
 
 
-def trained_anew(frozen: Method, stored: Tensor, classes: list[list[list[int]]]) -> Method:
-    settings = replace(frozen.settings, way=min(frozen.settings.way, len(classes)))
-    method = Method(settings, len(classes)).to(frozen.encoder.device)
+def trained_anew(settings: Settings, device: torch.device, stored: Tensor, classes: list[list[list[int]]]) -> Method:
+    method = Method(replace(settings, way=min(settings.way, len(classes))), len(classes)).to(device)
     sampler = method.sampler(stored, classes)
     step = TrainingStep(method, sampler, working_tunings(method, sampler, announce=False))
     for number in range(settings.steps):
