@@ -16,7 +16,9 @@ from metamod_core.tasks.batch import Losses, TaskGenerator, Tasks, has_pixels
 
 STEPS = 5
 WIDEST = 15
-RELATIVE_SIZE = 0.1  # of the whole ascent, to `strength`: an adversarial change hurts far more than a random one
+# Of the whole ascent, to `strength`. An adversarial change hurts far more than a random one, and most of all when it
+# is spread over thousands of pixels.
+SIZE_FOR_PIXELS, SIZE_FOR_ROWS = 0.005, 0.1
 
 
 class Ata(TaskGenerator):
@@ -24,7 +26,7 @@ class Ata(TaskGenerator):
 
     def __init__(self, backbone: Backbone, options: Settings) -> None:
         super().__init__(backbone, options)
-        self.step_size = RELATIVE_SIZE * options.strength / STEPS
+        self.step_size = (SIZE_FOR_PIXELS if has_pixels(backbone) else SIZE_FOR_ROWS) * options.strength / STEPS
 
     def forward(self, tasks: Tasks, backbone: Backbone, losses: Losses) -> Tasks:
         inputs = torch.stack([_convolved(task) for task in tasks.inputs]) if has_pixels(backbone) else tasks.inputs

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
+from metamod_core.backbones.base import PIXEL_SPREAD
 from metamod_core.backbones.norm import Norming
 from metamod_core.errors import InputError
-from metamod_core.tasks import meta_maxup
+from metamod_core.tasks import ata, meta_maxup
 
 
 def test_hidden_mlti_mixes_features_at_one_block(make):
@@ -69,6 +70,14 @@ def test_ata_climbs_the_loss(make):
     harder = method.generated(tasks)
     torch.testing.assert_close(harder.inputs, inputs)
     assert method.learner(harder, method.encoder)[0] > method.learner(tasks, method.encoder)[0]
+
+
+def test_ata_moves_pixels_by_less_than_a_tenth_of_a_grey_level(make, monkeypatch):
+    monkeypatch.setattr(ata, "_convolved", lambda images: images)
+    method, sampler = make(method="ata")
+    tasks = sampler.sample()
+    moved = PIXEL_SPREAD * (method.generated(tasks).inputs - tasks.inputs)
+    assert 0.01 < moved.square().mean().sqrt() < 0.1
 
 
 def test_noise_is_as_large_as_a_modulator_and_learns_nothing(make):
