@@ -68,6 +68,7 @@ class Settings:
     learned_head: bool = _inner(False, "Learn the head's initial weights; else they are 0.")
     transductive: bool = _inner(False, "Normalise queries by their own statistics.")
     invertible: bool = _inner(False, "MetaNCoV's ablation: an invertible flow.")
+    gate_offset: float = _inner(0.0, "Meta-Dropout's: the larger it is, the weaker the noise.")
 
     def __post_init__(self) -> None:
         for name, kind in typing.get_type_hints(Settings).items():

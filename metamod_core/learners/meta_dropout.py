@@ -1,7 +1,10 @@
 """Meta-Dropout (Lee, Nam, Yang and Hwang, ICLR 2020): MAML that learns how to perturb its support set.
 
-Each layer has a twin whose output is m, and its own output is multiplied by softplus(m + ε). The logits get Gaussian
+Each layer has a twin whose output is m, and its own output is multiplied by softplus(c + m + ε). The logits get Gaussian
 noise of a learned scale. Twins learn only in the outer loop. ε is standard normal in inner steps, and 0 for queries.
+
+Without the offset c, noise drowns the support set, and a twin can only outgrow it. Every layer then squares its input,
+and a query that is unlike the support set overflows.
 """
 
 import copy
@@ -24,27 +27,27 @@ class Perturbed(nn.Module):
 
     draw: Tensor
 
-    def __init__(self, layer: nn.Conv2d | nn.Linear) -> None:
+    def __init__(self, layer: nn.Conv2d | nn.Linear, offset: float) -> None:
         super().__init__()
-        self.layer, self.twin = layer, copy.deepcopy(layer)
+        self.layer, self.twin, self.offset = layer, copy.deepcopy(layer), offset
         nn.init.zeros_(self.twin.weight)
         self.register_buffer("draw", torch.empty(0), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        mean = self.twin(features)
+        mean = self.twin(features) + self.offset
         noise = _noise(mean, None if self.training else int(self.draw)) if self.draw.numel() else 0
         return self.layer(features) * F.softplus(mean + noise)
 
 
 class MetaDropout(Maml):
     description = "MAML with learned multiplicative noise (Lee et al. 2020)"
-    defaults = defaults_with(LEARNED_HEAD)
+    defaults = defaults_with(LEARNED_HEAD | {"gate_offset": 8.0}, {"gate_offset": 8.0})
     needs_learned_head = True
 
     def __init__(self, encoder: Encoder, options: LearnerOptions) -> None:
         layers = {n: each for n, each in encoder.backbone.named_modules() if isinstance(each, nn.Conv2d | nn.Linear)}
         for name, layer in layers.items():
-            encoder.backbone.set_submodule(name, Perturbed(layer))
+            encoder.backbone.set_submodule(name, Perturbed(layer, options.gate_offset))
         super().__init__(encoder, options)
         self.perturbed, self.logit_spread = list(layers), nn.Linear(encoder.loss_size, 1)
 
