@@ -276,12 +276,12 @@ def test_warps_learn_one_step_beyond_each_point_and_the_rest_as_in_maml(solved):
 
 
 def test_meta_dropout_perturbs_only_the_support_set(solved):
-    method, _, task = solved("meta-dropout")
+    method, _, task = solved("meta-dropout", gate_offset=0.5)
     layer, rows = method.encoder.backbone.blocks[0].transform, task.inputs
-    torch.testing.assert_close(layer(rows), layer.layer(rows) * F.softplus(layer.twin(rows)))
+    torch.testing.assert_close(layer(rows), layer.layer(rows) * F.softplus(0.5 + layer.twin(rows)))
     noise = torch.randn(len(rows), 64, generator=torch.Generator().manual_seed(3))
     noisy = torch.func.functional_call(layer, {"draw": torch.tensor([3])}, rows)
-    torch.testing.assert_close(noisy, layer.layer(rows) * F.softplus(layer.twin(rows) + noise))
+    torch.testing.assert_close(noisy, layer.layer(rows) * F.softplus(0.5 + layer.twin(rows) + noise))
     weights = method.learner.adapted(task)
     assert not any("twin" in name for name in weights)
     assert method.learner.inner_loss(weights, task, 0) != task.support_loss(task.support_logits(weights))
