@@ -10,6 +10,7 @@ from typing import Any
 from metamod_core.errors import InputError
 
 SMALLEST_IMAGE, LARGEST_IMAGE = 16, 1024
+AT_LEAST_ONE = ("tasks", "samples", "validations", "noise_draws")
 
 
 def _in_panel(panel: str) -> Any:
@@ -69,6 +70,7 @@ class Settings:
     transductive: bool = _inner(False, "Normalise queries by their own statistics.")
     invertible: bool = _inner(False, "MetaNCoV's ablation: an invertible flow.")
     gate_offset: float = _inner(0.0, "Meta-Dropout's: the larger it is, the weaker the noise.")
+    noise_draws: int = _inner(8, "Meta-Dropout's, for each inner step at test time.")
 
     def __post_init__(self) -> None:
         for name, kind in typing.get_type_hints(Settings).items():
@@ -76,7 +78,7 @@ class Settings:
             if not isinstance(value, int | float if kind is float else kind):
                 expected = {int: "a whole number", float: "a number", bool: "true or false"}.get(kind, "text")
                 raise InputError(f"The setting {name} must be {expected}, not {value!r}.")
-            lowest = 1 if name in ("tasks", "samples", "validations") else 2 if name == "way" and value else 0
+            lowest = 1 if name in AT_LEAST_ONE else 2 if name == "way" and value else 0
             if name == "image_size" and value and not SMALLEST_IMAGE <= value <= LARGEST_IMAGE:
                 raise InputError(
                     f"The setting image_size must be from {SMALLEST_IMAGE} to {LARGEST_IMAGE}, not {value}."

@@ -19,7 +19,7 @@ from metamod_core.learners.base import LearnerOptions
 from metamod_core.learners.maml import LEARNED_HEAD, Maml, defaults_with
 from metamod_core.learners.task_network import Task, Weights
 
-TEST_DRAWS = 8
+WEAK_NOISE = {"gate_offset": 8.0, "noise_draws": 2}  # it needs few draws, and each costs a pass
 
 
 class Perturbed(nn.Module):
@@ -41,7 +41,7 @@ class Perturbed(nn.Module):
 
 class MetaDropout(Maml):
     description = "MAML with learned multiplicative noise (Lee et al. 2020)"
-    defaults = defaults_with(LEARNED_HEAD | {"gate_offset": 8.0}, {"gate_offset": 8.0})
+    defaults = defaults_with(LEARNED_HEAD | WEAK_NOISE, WEAK_NOISE)
     needs_learned_head = True
 
     def __init__(self, encoder: Encoder, options: LearnerOptions) -> None:
@@ -55,9 +55,9 @@ class MetaDropout(Maml):
         return ".twin." not in name
 
     def inner_loss(self, weights: Weights, task: Task, step: int) -> Tensor:
-        losses = []
-        for draw in range(1 if self.training else TEST_DRAWS):
-            seed = (step * TEST_DRAWS + draw) * (len(self.perturbed) + 1)
+        losses, count = [], self.options.noise_draws
+        for draw in range(1 if self.training else count):
+            seed = (step * count + draw) * (len(self.perturbed) + 1)
             draws = {f"{name}.draw": torch.tensor([seed + 1 + place]) for place, name in enumerate(self.perturbed)}
             features = replace(task, overrides=draws).support_features(weights)
             logits = task.logits(weights, features)

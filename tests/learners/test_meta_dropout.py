@@ -29,5 +29,16 @@ def test_a_grown_twin_does_not_square_its_input(layers):
         assert layer(4 * maps).norm() / layer(maps).norm() < 4.5
 
 
-def test_a_model_that_was_saved_without_an_offset_has_none():
-    assert Settings(method="meta-dropout").gate_offset == 0
+def test_a_model_that_was_saved_without_these_settings_keeps_its_noise():
+    saved = Settings(method="meta-dropout")
+    assert (saved.gate_offset, saved.noise_draws) == (0, 8)
+
+
+@pytest.mark.parametrize(("training", "passes"), [(True, 1), (False, 3)])
+def test_only_testing_takes_several_draws(make, training, passes):
+    method, _ = make(method="meta-dropout", backbone="mlp", noise_draws=3)
+    learner, calls = method.train(training).learner, []
+    method.encoder.backbone.register_forward_hook(lambda *_: calls.append(1))
+    task = learner.task(method.encoder, torch.randn(3, 7), torch.eye(3))
+    learner.inner_loss(learner.start(task), task, 0)
+    assert len(calls) == passes
