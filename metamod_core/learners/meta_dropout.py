@@ -1,7 +1,8 @@
 """Meta-Dropout (Lee, Nam, Yang and Hwang, ICLR 2020): MAML that learns how to perturb its support set.
 
-Each layer has a twin whose output is m, and its own output is multiplied by softplus(c + m + ε). The logits get Gaussian
-noise of a learned scale. Twins learn only in the outer loop. ε is standard normal in inner steps, and 0 for queries.
+Each layer has a twin whose output is m, and its own output is multiplied by softplus(c + m + ε). The logits get
+Gaussian noise of a learned scale. Twins learn only in the outer loop. ε is standard normal in inner steps, and 0 for
+queries.
 
 Without the offset c, noise drowns the support set, and a twin can only outgrow it. Every layer then squares its input,
 and a query that is unlike the support set overflows.
