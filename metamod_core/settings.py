@@ -71,6 +71,7 @@ class Settings:
     invertible: bool = _inner(False, "MetaNCoV's ablation: an invertible flow.")
     gate_offset: float = _inner(0.0, "Meta-Dropout's: the larger it is, the weaker the noise.")
     noise_draws: int = _inner(8, "Meta-Dropout's, for each inner step at test time.")
+    head_curvature: bool = _inner(True, "Meta-Curvature's: precondition the head's steps too.")
 
     def __post_init__(self) -> None:
         for name, kind in typing.get_type_hints(Settings).items():

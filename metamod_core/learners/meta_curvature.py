@@ -9,7 +9,7 @@ from torch import Tensor
 
 from metamod_core.backbones.encoder import Encoder
 from metamod_core.learners.base import LearnerOptions
-from metamod_core.learners.maml import Maml
+from metamod_core.learners.maml import Maml, defaults_with
 from metamod_core.learners.per_weight import PerWeight
 from metamod_core.learners.task_network import HEAD, Weights
 
@@ -18,11 +18,14 @@ LONGEST_AXIS = 1024  # past it, as for a wide table's columns, a matrix would co
 
 class MetaCurvature(Maml):
     description = "MAML with a learned preconditioner (Park and Oliva 2019)"
+    # The head's matrix weighs the features by what tells the few training classes apart, which harms new ones.
+    defaults = defaults_with({"head_curvature": False})
 
     def __init__(self, encoder: Encoder, options: LearnerOptions) -> None:
         super().__init__(encoder, options)
+        self.curved = {name: shape for name, shape in self.shapes.items() if options.head_curvature or name not in HEAD}
         factors = {}
-        for name, shape in self.shapes.items():
+        for name, shape in self.curved.items():
             for axis, size in enumerate(_three_axes(torch.empty(shape, device="meta")).shape):
                 is_matrix = len(shape) > 1 and size > 1 and (size <= LONGEST_AXIS or name in HEAD)
                 factors[f"{name}.{axis}"] = torch.zeros((size, size) if is_matrix else size)
@@ -32,7 +35,9 @@ class MetaCurvature(Maml):
         return [factor for factor in self.factors.parameters() if factor.ndim == 2]
 
     def update(self, latent: Weights, gradients: Weights) -> Weights:
-        return super().update(latent, {name: self.transformed(name, each) for name, each in gradients.items()})
+        return super().update(
+            latent, gradients | {name: self.transformed(name, gradients[name]) for name in self.curved}
+        )
 
     def transformed(self, name: str, gradient: Tensor) -> Tensor:
         product = _three_axes(gradient)

@@ -19,6 +19,8 @@ from metamod_core.learners.maml import Maml
 from metamod_core.learners.meta_lstm import coded
 from metamod_core.learners.minimax_maml import ENTROPY_WEIGHT, NORM_WEIGHT
 from metamod_core.learners.task_network import HEAD
+from metamod_core.methods.method import Method
+from metamod_core.settings import Settings
 
 GRADIENT_BASED = [name for name, learner in LEARNERS.items() if issubclass(learner, Maml)]
 # These are defined with a gradient that is stopped somewhere, so theirs is not the loss's own.
@@ -182,6 +184,20 @@ def test_preconditioned_steps(name, solved):
             "ao,bi,ck,oik->abc", *(each + torch.eye(len(each)) for each in factors), gradient.flatten(2)
         )
     torch.testing.assert_close(moved[key], -learner.options.inner_rate * expected.view_as(gradient))
+
+
+@pytest.mark.parametrize(
+    ("given", "is_plain"), [({}, True), ({"head_curvature": True}, False), ({"recipe": "paper"}, False)]
+)
+def test_meta_curvature_leaves_the_heads_step_plain_in_the_default_recipe(given, is_plain, solved):
+    method, _, task = solved("meta-curvature", **given)
+    _, gradients, moved = first_step(method.learner, task)
+    assert torch.allclose(moved[HEAD[0]], -method.settings.inner_rate * gradients[HEAD[0]]) == is_plain
+
+
+def test_a_meta_curvature_that_was_saved_without_the_setting_keeps_its_heads_factors():
+    saved = Settings(method="meta-curvature", readout="pooled", way=5, inner_steps=3, inner_rate=0.05)
+    assert Method(saved, 12).state_dict()["learner.factors.values.head/weight/1"].shape == (128, 128)
 
 
 def test_metancov_descends_on_the_latent_under_its_prior(solved):
