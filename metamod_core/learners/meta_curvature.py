@@ -18,7 +18,7 @@ LONGEST_AXIS = 1024  # past it, as for a wide table's columns, a matrix would co
 
 class MetaCurvature(Maml):
     description = "MAML with a learned preconditioner (Park and Oliva 2019)"
-    # The head's matrix weighs the features by what tells the few training classes apart, which harms new ones.
+    # A matrix for the head's steps can overfit to a few training classes.
     defaults = defaults_with({"head_curvature": False})
 
     def __init__(self, encoder: Encoder, options: LearnerOptions) -> None:
